@@ -1,0 +1,95 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/chronq/chronq/internal/core"
+)
+
+var noon = time.Date(2027, 1, 2, 13, 0, 5, 7_900_000, time.FixedZone("", 3600))
+
+func TestLineAndLen32(t *testing.T) {
+	assert.Equal(t, "xab\n", string(AppendLine([]byte("x"), []byte("ab"))))
+	record := AppendLen32(nil, []byte("ab"))
+	assert.Equal(t, "\x02\x00\x00\x00ab", string(record))
+	assert.Equal(t, 2, Len32(record))
+}
+
+func TestAppendJSON(t *testing.T) {
+	for msg, want := range map[string]string{
+		"":                       `"text":""`,
+		"a \"b\" \\ <c>\r\n\t":   `"text":"a \"b\" \\ <c>\r\n\t"`,
+		"é世\ufffd":               "\"text\":\"é世\ufffd\"",
+		"\x1b[m\x7f\u009b\u2028": `"text":"\u001b[m\u007f\u009b\u2028"`,
+		"a\nb\xff":               `"base64":"YQpi/w=="`,
+	} {
+		got := AppendJSON([]byte(">"), core.Position{Epoch: 3, Index: 7}, noon, []byte(msg))
+		assert.Equal(t, `>{"epoch":3,"index":7,"time":"2027-01-02T12:00:05.007Z",`+want+"}\n", string(got))
+	}
+}
+
+func TestPlainPrefixStopsAtEachSpecialByte(t *testing.T) {
+	for b := range 256 {
+		for at := range 19 {
+			s := bytes.Repeat([]byte("~"), 19)
+			s[at] = byte(b)
+			want := len(s)
+			if b < ' ' || b >= 0x7f || b == '"' || b == '\\' {
+				want = at
+			}
+			require.Equal(t, want, plainPrefix(s), "byte %#x at %d", b, at)
+		}
+	}
+}
+
+func TestJSONRoundTrip(t *testing.T) {
+	var encoder JSONEncoder
+	text := rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })
+	rapid.Check(t, func(t *rapid.T) {
+		msg := rapid.OneOf(text, rapid.SliceOf(rapid.Byte())).Draw(t, "msg")
+		pos := core.Position{Epoch: rapid.Uint64Max(1).Draw(t, "epoch"), Index: rapid.Uint64().Draw(t, "index")}
+		at := noon.Add(time.Duration(rapid.IntRange(0, 1).Draw(t, "ms")) * time.Millisecond)
+
+		line := AppendJSON(nil, pos, at, msg)
+		require.Equal(t, line, encoder.Append(nil, pos, at, msg))
+		require.True(t, json.Valid(line))
+		require.Equal(t, utf8.Valid(msg), bytes.Contains(line, []byte(`"text":`)))
+		back, err := DecodeJSON(nil, line)
+		require.NoError(t, err)
+		require.Equal(t, string(msg), string(back))
+	})
+}
+
+func TestDecodeJSONSaysWhatIsWrong(t *testing.T) {
+	for line, want := range map[string]string{
+		`{"text":"a"`:                "bad JSON",
+		"{\"text\":\"\xff\"}":        "UTF-8",
+		`{"text":1}`:                 `"text" is not a string`,
+		`["a"]`:                      "found array",
+		`{"msg":"a"}`:                `no "text" or "base64"`,
+		`{"text":"a","base64":"YQ"}`: "both",
+		`{"base64":"!"}`:             "illegal base64",
+	} {
+		_, err := DecodeJSON(nil, []byte(line))
+		assert.ErrorContains(t, err, want, line)
+	}
+}
+
+func BenchmarkJSONEncoder(b *testing.B) {
+	msg := []byte(strings.Repeat("a line of a log ", 7) + "again")
+	var encoder JSONEncoder
+	var out []byte
+	b.SetBytes(int64(len(msg)))
+	for i := uint64(1e7); b.Loop(); i++ {
+		out = encoder.Append(out[:0], core.Position{Epoch: 1, Index: i}, noon, msg)
+	}
+}
