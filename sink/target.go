@@ -1,0 +1,112 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	queue "github.com/chronq/chronq/internal/core"
+)
+
+// Target is a destination for batches. It neither buffers nor retries.
+//
+// Send returns nil only when the destination has acknowledged the whole batch,
+// and should return soon after ctx ends. An error is retried unless it is marked
+// [Permanent]. One Sink or Forwarder never makes two calls at once. The batch
+// must not be changed, and is valid only until Send returns.
+type Target interface {
+	Send(ctx context.Context, b Batch) error
+}
+
+// TargetFunc makes a function a [Target].
+type TargetFunc func(ctx context.Context, b Batch) error
+
+// Send calls f.
+func (f TargetFunc) Send(ctx context.Context, b Batch) error { return f(ctx, b) }
+
+// Resender is a [Target] with a way of its own to send resent batches.
+// A [Forwarder] calls Resend for those, under the rules of Send.
+type Resender interface {
+	Target
+	Resend(ctx context.Context, b Batch) error
+}
+
+// Batch is one or more messages with consecutive indexes.
+type Batch struct {
+	// Queue identifies the queue that a Forwarder reads. A Sink makes up an id of its own.
+	Queue    queue.ID
+	Messages []Message
+	// Resent is set by a Forwarder on messages that were held up by an outage.
+	Resent bool
+}
+
+// Message is one message of a [Batch]. Its position, time and salt are the same on every attempt.
+type Message struct {
+	Data []byte
+	// Position is the message's place in its queue. A Sink numbers what it
+	// accepts from 0, and its epoch is the Unix millisecond of its creation.
+	Position queue.Position
+	// Time is when the message was appended to its queue, or accepted by its Sink.
+	Time time.Time
+	// Salt is the random number of the message's segment, or of its Sink. With the index
+	// it names this message and no other, even among copies of a queue that went on apart.
+	Salt uint64
+}
+
+// Permanent marks err as a refusal of something in the batch, which no retry will change.
+// The batch is halved until the refused messages stand alone, and the others are
+// delivered. So a Target should refuse before it sends any part. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+// Hold marks err as one that needs a person, such as wrong credentials. The batch is
+// kept and retried as in an outage, and the error is reported as a hold. Hold(nil) is nil.
+func Hold(err error) error {
+	if err == nil {
+		return nil
+	}
+	return holdError{err}
+}
+
+// RetryAfter marks err with the least time to wait before the next attempt. RetryAfter(nil, d) is nil.
+func RetryAfter(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return retryAfterError{err, d}
+}
+
+// IsPermanent reports whether err is marked by [Permanent] and not by [Hold].
+func IsPermanent(err error) bool {
+	_, ok := errors.AsType[permanentError](err)
+	return ok && !IsHold(err)
+}
+
+// IsHold reports whether err is marked by [Hold].
+func IsHold(err error) bool {
+	_, ok := errors.AsType[holdError](err)
+	return ok
+}
+
+// RetryDelay returns the time that [RetryAfter] put on err, or 0.
+func RetryDelay(err error) time.Duration {
+	e, _ := errors.AsType[retryAfterError](err)
+	return max(e.delay, 0)
+}
+
+type (
+	permanentError  struct{ error }
+	holdError       struct{ error }
+	retryAfterError struct {
+		error
+		delay time.Duration
+	}
+)
+
+func (e permanentError) Unwrap() error  { return e.error }
+func (e holdError) Unwrap() error       { return e.error }
+func (e retryAfterError) Unwrap() error { return e.error }
