@@ -1,0 +1,6 @@
+package main
+
+// advice says what to do about err, which came from working on the queue in dir.
+func advice(err error, dir string) string {
+	return ""
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitSignal  = 128 // plus the signal's number
+)
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+// errClosedPipe ends a command whose reader has gone, which is no failure.
+// A plain EPIPE will not do: it may come from a network connection.
+var errClosedPipe = errors.New("standard output is closed")
+
+// caught is the first signal that arrived, or 0.
+var caught atomic.Int32
+
+// execute runs the command line and returns the exit code.
+func execute(root *cobra.Command) int {
+	// Whatever cobra refuses before a command starts is a usage error.
+	started := false
+	cobra.EnableTraverseRunHooks = true
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	root.SilenceErrors, root.SilenceUsage = true, true
+
+	cmd, err := root.ExecuteC()
+	sig := int(caught.Load())
+	switch {
+	case sig != 0 && (err == nil || errors.Is(err, context.Canceled) || errors.Is(err, errClosedPipe)):
+		return exitSignal + sig
+	case err == nil || errors.Is(err, errClosedPipe):
+		return 0
+	case !started || errors.As(err, new(usageError)):
+		notef("%v\nSee '%s --help'.", err, cmd.CommandPath())
+		return exitUsage
+	}
+	if next := advice(err, cmd.Flags().Arg(0)); next != "" {
+		err = fmt.Errorf("%w\n%s", err, next)
+	}
+	notef("%v", err)
+	return exitFailure
+}
+
+// catchSignals returns a context that the first SIGINT or SIGTERM cancels; the
+// command then flushes and returns. A second signal ends the process at once,
+// saying what abandoned returns, such as "12 messages". That runs on another goroutine.
+func catchSignals(ctx context.Context, abandoned func() string) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		caught.Store(int32((<-signals).(syscall.Signal)))
+		cancel()
+		slow := time.AfterFunc(time.Second, func() { notef("still finishing; signal again to quit at once") })
+		sig := (<-signals).(syscall.Signal)
+		slow.Stop()
+		// Standard error may be the very pipe that is stuck.
+		exit := func() { os.Exit(exitSignal + int(sig)) }
+		time.AfterFunc(200*time.Millisecond, exit)
+		notef("quit at once, abandoning %s", abandoned())
+		exit()
+	}()
+	return ctx
+}
