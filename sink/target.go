@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	queue "github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 )
 
 // Target is a destination for batches. It neither buffers nor retries.

@@ -1,0 +1,206 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/chronq/chronq/queue"
+)
+
+const (
+	stampBytes  = 8   // for a message's time
+	bundleBytes = 256 // for a bundle's own fields
+)
+
+// bundle is a parcel in a Sink's memory.
+type bundle struct {
+	parcel
+	stamps  []time.Duration // each message's time after oldest; none on the way into a queue
+	next    *bundle
+	written *outcome // awaited by Write
+	flushed *outcome // awaited by Flush
+}
+
+// Emit accepts a copy of msg. It waits only when there is no room, and then until ctx ends.
+// An error means that the message was not accepted.
+func (s *Sink) Emit(ctx context.Context, msg []byte) error {
+	if s.report.logging.Load() && s.report.divert(msg) {
+		return nil
+	}
+	s.gate.lock()
+	err := s.accept(ctx, msg)
+	s.gate.unlock()
+	return err
+}
+
+// TryEmit is Emit that never waits. It returns [ErrFull] when there is no room.
+func (s *Sink) TryEmit(msg []byte) error {
+	return s.Emit(noWait, msg)
+}
+
+// noWait is the context of a caller that does not wait for room.
+var noWait context.Context = noWaitContext{context.Background()}
+
+type noWaitContext struct{ context.Context }
+
+// EmitAll is Emit for each of msgs in turn, at a lower cost. It returns how many were accepted,
+// which is fewer than all only with an error. Other goroutines' messages may come between them.
+func (s *Sink) EmitAll(ctx context.Context, msgs [][]byte) (accepted int, err error) {
+	s.gate.lock()
+	defer s.gate.unlock()
+	for i, msg := range msgs {
+		if err := s.accept(ctx, msg); err != nil {
+			return i, err
+		}
+		if i%256 == 255 { // let the worker in
+			s.gate.unlock()
+			s.gate.lock()
+		}
+	}
+	return len(msgs), nil
+}
+
+// accept adds msg to the open bundle. It is called with the gate locked, and unlocks it while it waits.
+func (s *Sink) accept(ctx context.Context, msg []byte) error {
+	b, need := s.open, len(msg)+s.overhead
+	if b == nil || len(msg) > queue.MaxMessageSize || !s.batching.fits(&b.parcel, msg) ||
+		need > s.memoryLimit-s.held || len(s.waiters) > 0 {
+		if err := s.makeRoom(ctx, msg); err != nil {
+			return err
+		}
+		b = s.open
+	}
+	b.add(msg)
+	if s.target != nil {
+		b.stamps = append(b.stamps, time.Since(b.oldest))
+	}
+	s.held += need
+	s.gate.accepted++
+	if s.batching.full(&b.parcel) {
+		s.batching.eager = false
+		s.sizeHint = len(b.data)
+		s.seal()
+	}
+	return nil
+}
+
+// makeRoom sees to it that there is an open bundle and that msg fits both in it and in memory.
+func (s *Sink) makeRoom(ctx context.Context, msg []byte) error {
+	if !s.closing.IsZero() {
+		return errClosed
+	}
+	if len(msg) > queue.MaxMessageSize {
+		return fmt.Errorf("sink: a message of %d bytes is %w: the limit is %d", len(msg), queue.ErrTooLarge, queue.MaxMessageSize)
+	}
+	if need := len(msg) + s.overhead + bundleBytes; len(s.waiters) > 0 || !s.hasRoom(need) {
+		if err := s.waitForRoom(ctx, need); err != nil {
+			return err
+		}
+	}
+	if s.open != nil && !s.batching.fits(&s.open.parcel, msg) {
+		s.sizeHint = len(s.open.data)
+		s.seal()
+	}
+	if s.open == nil {
+		s.openBundle()
+	}
+	return nil
+}
+
+func (s *Sink) hasRoom(need int) bool { return need <= s.memoryLimit-s.held || s.held == 0 }
+
+func (s *Sink) openBundle() {
+	b, _ := s.spare.Get().(*bundle)
+	if b == nil {
+		b = new(bundle)
+		b.data = make([]byte, 0, min(s.sizeHint+s.sizeHint/8, s.batching.maxBytes))
+	}
+	b.first, b.oldest = s.gate.accepted, time.Now()
+	if s.head == nil {
+		s.head = b
+		s.meter.begin(b.oldest)
+		s.report.watch.arm()
+	} else {
+		s.tail.next = b
+	}
+	s.open, s.tail = b, b
+	s.held += bundleBytes
+	s.rouse()
+}
+
+// seal ends the open bundle, which makes it due.
+func (s *Sink) seal() {
+	s.open = nil
+	s.rouse()
+}
+
+// rouse wakes the worker if it sleeps for want of a due bundle.
+func (s *Sink) rouse() {
+	if s.asleep {
+		s.asleep = false
+		s.wakeWorker()
+	}
+}
+
+func (s *Sink) wakeWorker() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// waiter is a producer in line for room. The line keeps small messages from starving a large one.
+type waiter struct {
+	need    int
+	granted bool // its need is counted in held
+	ready   chan struct{}
+}
+
+func (s *Sink) waitForRoom(ctx context.Context, need int) error {
+	s.seal() // it cannot fill up, so it need not wait out the buffering time
+	if ctx == noWait {
+		s.fullCount.Add(1)
+		return ErrFull
+	}
+	w := &waiter{need: need, ready: make(chan struct{})}
+	s.waiters = append(s.waiters, w)
+	s.gate.unlock()
+	select {
+	case <-w.ready:
+	case <-ctx.Done():
+	}
+	s.gate.lock()
+
+	if w.granted {
+		s.held -= need // accept counts what it really takes
+	}
+	switch {
+	case !s.closing.IsZero():
+		return errClosed
+	case !w.granted:
+		s.waiters = slices.DeleteFunc(s.waiters, func(other *waiter) bool { return other == w })
+		s.grantRoom()
+		return ctx.Err()
+	}
+	return nil
+}
+
+// grantRoom hands free room to the waiters at the front of the line.
+func (s *Sink) grantRoom() {
+	for len(s.waiters) > 0 && s.hasRoom(s.waiters[0].need) {
+		w := s.waiters[0]
+		s.waiters = s.waiters[1:]
+		s.held += w.need
+		w.granted = true
+		close(w.ready)
+	}
+}
+
+func (s *Sink) turnAwayWaiters() {
+	for _, w := range s.waiters {
+		close(w.ready)
+	}
+	s.waiters = nil
+}

@@ -1,0 +1,306 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/tailer"
+)
+
+// Forwarder delivers a queue's messages to a Target, at least once, and in order unless [WithResendQueue]
+// is set. It is a named tailer that commits only what was acknowledged or dead-lettered; the queue is its
+// only store. It is safe for concurrent use, with one Run or CatchUp at a time.
+//
+// A message is resent if an attempt on it failed, or if it was waiting in the queue while the
+// target was failing. That is saved with the position, so it holds after a restart.
+type Forwarder struct {
+	config      *config
+	dir         string
+	resend      func(context.Context, Batch) error
+	target      Target
+	field       *resendField
+	deadLetters *queueWriter
+	report      *reporter
+	closing     context.Context // ends when Close begins
+	beginClose  func()
+
+	loop  loop
+	lanes lanes
+
+	mu       sync.Mutex
+	bookmark *store.Bookmark // nil once closed
+	progress progress        // changed only by the loop, which therefore reads it without mu
+	meter    meter
+	stats    ForwarderStats
+	running  *run
+
+	probeMu sync.Mutex
+	probe   *tailer.Tailer // for the lag, since the loop may be stuck in the target
+	end     uint64         // of the queue, when last probed
+
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// run is one call of Run or CatchUp.
+type run struct {
+	cancel func()
+	done   chan struct{}
+	err    error
+}
+
+// NewForwarder returns a forwarder for the queue at dir, and holds the tailer name until Close. A new
+// name starts at the oldest message. Nothing is sent before Run or CatchUp. Closing it does not close t.
+func NewForwarder(dir, name string, t Target, opts ...Option) (*Forwarder, error) {
+	if t == nil {
+		return nil, errNoTarget
+	}
+	c, err := configure(forForwarder, opts)
+	if err != nil {
+		return nil, err
+	}
+	f := &Forwarder{config: c, dir: dir, target: t, resend: t.Send, meter: c.meter}
+	if r, ok := t.(Resender); ok {
+		if c.resendTarget != nil {
+			return nil, errors.New("sink: the target's Resend method has no effect with WithResendTarget")
+		}
+		f.resend = r.Resend
+	} else if c.resendTarget != nil {
+		f.resend = c.resendTarget.Send
+	}
+	if c.resendField != "" {
+		f.field = newResendField(c.resendField)
+	}
+	if sameFile(dir, c.deadLetters) {
+		return nil, fmt.Errorf("sink: the dead letters of %q cannot go to that same queue", dir)
+	}
+	if f.bookmark, err = store.OpenBookmark(dir, name); err != nil {
+		return nil, err
+	}
+	f.closing, f.beginClose = context.WithCancel(context.Background())
+	f.report = newReporter(c, f.Stall, slog.String("queue", dir), slog.String("forwarder", name))
+	f.deadLetters = newQueueWriter(cmp.Or(c.deadLetters, filepath.Join(dir, "dead", name)), f.report)
+	f.lanes = lanes{Forwarder: f, batching: c.batching, catchingUp: true}
+	f.loop.init(&f.lanes, c, f.report)
+	if err := f.start(); err != nil {
+		return nil, errors.Join(err, f.bookmark.Close(), f.release())
+	}
+	return f, nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, _ := os.Stat(a)
+	infoB, _ := os.Stat(b)
+	return os.SameFile(infoA, infoB)
+}
+
+func (f *Forwarder) start() error {
+	saved, rewind, err := f.bookmark.Load()
+	if err != nil {
+		return err
+	}
+	if f.probe, err = f.openTailer(); err != nil {
+		return err
+	}
+	if f.lanes.live.tailer, err = f.openTailer(); err != nil {
+		return err
+	}
+	if f.config.deadLetters != "" { // a wrong directory should show now, not at the first refusal
+		if _, err := f.deadLetters.open(); err != nil {
+			return fmt.Errorf("dead letters: %w", err)
+		}
+	}
+	f.progress.Saved = saved
+	if rewind != nil {
+		f.lanes.rewound(rewind)
+	}
+	return f.lanes.fatal
+}
+
+func (f *Forwarder) openTailer() (*tailer.Tailer, error) {
+	if f.config.durableOnly {
+		return tailer.Open(f.dir, tailer.DurableOnly())
+	}
+	return tailer.Open(f.dir)
+}
+
+// Run forwards, and waits for more, until Close, when it returns nil, or until ctx ends, which cancels
+// the attempt in flight. Outages and holds do not end it. An error in the queue, such as damage, does.
+func (f *Forwarder) Run(ctx context.Context) error { return f.runUntil(ctx, math.MaxUint64) }
+
+// CatchUp is Run that returns nil once all that was in the queue at the call is delivered or dead-lettered.
+// It does not wait for batches to fill. It waits out an outage, but returns an error that [IsHold].
+func (f *Forwarder) CatchUp(ctx context.Context) error {
+	end, err := f.probeEnd()
+	if err != nil && f.closing.Err() == nil {
+		end = math.MaxUint64 - 1 // deliver what lies before the trouble, and meet it there
+	}
+	return f.runUntil(ctx, end)
+}
+
+func (f *Forwarder) runUntil(parent context.Context, goal uint64) error {
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	r := &run{cancel: cancel, done: make(chan struct{})}
+	if err := f.claim(r); err != nil {
+		return err
+	}
+	go func() {
+		defer close(r.done)
+		defer f.unclaim()
+		r.err = f.lanes.run(ctx, goal)
+	}()
+	if await(ctx, r.done, cancel) && (ctx.Err() == nil || !errors.Is(r.err, ctx.Err())) {
+		return r.err
+	}
+	return parent.Err() // nil if it was Close that cancelled
+}
+
+func (f *Forwarder) claim(r *run) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.closing.Err() != nil:
+		return errClosed
+	case f.running != nil:
+		return errors.New("sink: the forwarder is already running")
+	}
+	f.running = r
+	return nil
+}
+
+func (f *Forwarder) unclaim() {
+	f.mu.Lock()
+	f.running = nil
+	late := f.bookmark == nil
+	f.mu.Unlock()
+	if late { // Close could not wait for this run
+		_ = f.release()
+	}
+}
+
+// Close stops a Run once the messages it has read are sent, or at the first failure, and syncs the position.
+// When ctx ends it cancels the attempt in flight. What was not acknowledged stays in the queue, so that is no error.
+func (f *Forwarder) Close(ctx context.Context) error {
+	f.closeOnce.Do(func() {
+		f.mu.Lock()
+		f.beginClose()
+		r := f.running
+		f.mu.Unlock()
+		if r != nil {
+			await(ctx, r.done, r.cancel)
+		}
+		f.report.watch.stop()
+		_, _ = f.probeEnd() // for Stats after Close
+
+		f.mu.Lock()
+		bookmark, hung := f.bookmark, f.running != nil
+		f.bookmark = nil
+		f.mu.Unlock()
+		f.closeErr = errors.Join(bookmark.Sync(), bookmark.Close())
+		if !hung {
+			f.closeErr = errors.Join(f.closeErr, f.release())
+		}
+		f.report.close(ctx)
+	})
+	return f.closeErr
+}
+
+// release closes what the loop uses.
+func (f *Forwarder) release() error {
+	for _, t := range []*tailer.Tailer{f.probe, f.lanes.live.tailer, f.lanes.backlog.tailer} {
+		if t != nil {
+			t.Close()
+		}
+	}
+	return f.deadLetters.close()
+}
+
+// DeadLetterDir returns the directory of the queue that takes refused messages, byte for byte.
+// To replay them, forward that queue.
+func (f *Forwarder) DeadLetterDir() string { return f.deadLetters.dir }
+
+// ForwarderStats holds a Forwarder's state, and its counters since it was made.
+type ForwarderStats struct {
+	Lag       uint64        // messages in the queue that are yet to be delivered
+	OldestAge time.Duration // how long ago the oldest of those was appended
+	Stall     Stall
+	Err       error // the cause of the present outage or hold, or nil
+
+	Sent         uint64 // messages that the target acknowledged
+	Resent       uint64 // those of them that went as resent
+	Retried      uint64 // messages in attempts that followed a failure, counted each time
+	DeadLettered uint64
+	Skipped      uint64 // messages that were deleted or lost before they could be read
+	Failures     uint64 // attempts that failed
+}
+
+// Stats returns the state and the counters. It looks at the queue, and never waits for the target.
+func (f *Forwarder) Stats() ForwarderStats {
+	st, lowest := f.snapshot()
+	if st.Lag > 0 {
+		st.OldestAge = f.probeAge(lowest)
+	}
+	return st
+}
+
+func (f *Forwarder) snapshot() (st ForwarderStats, lowest uint64) {
+	end, _ := f.probeEnd() // the loop reports what is wrong with the queue
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	st = f.stats
+	st.Failures, st.Lag = f.loop.failures.Load(), f.progress.lag(end)
+	st.Stall = f.meter.verdict(time.Now(), st.Lag)
+	return st, f.progress.Lowest()
+}
+
+// Stall returns the verdict on the messages that are yet to be delivered.
+func (f *Forwarder) Stall() Stall {
+	st, _ := f.snapshot()
+	return st.Stall
+}
+
+// Backlog returns the lag, and the time since the last completion. Both are 0 when it has caught up.
+func (f *Forwarder) Backlog() (pending uint64, since time.Duration) {
+	v := f.Stall()
+	return v.Pending, v.Since
+}
+
+// Bounds returns the bounds of the stall verdict.
+func (f *Forwarder) Bounds() (noProgressFor time.Duration, maxPending uint64) {
+	return f.config.meter.noProgressFor, f.config.meter.maxPending
+}
+
+// probeEnd returns the index at which the queue ends or, with an error, at which it last did.
+func (f *Forwarder) probeEnd() (uint64, error) {
+	f.probeMu.Lock()
+	defer f.probeMu.Unlock()
+	err := f.probe.MoveToEnd()
+	if err == nil {
+		f.end = f.probe.NextIndex()
+	}
+	return f.end, err
+}
+
+// probeAge returns the age of the first message at or after index that the queue still has.
+func (f *Forwarder) probeAge(index uint64) time.Duration {
+	f.probeMu.Lock()
+	defer f.probeMu.Unlock()
+	if f.probe.MoveTo(index) == nil {
+		for m, err := range f.probe.All() {
+			if err == nil {
+				return max(time.Since(m.Time()), 0)
+			}
+		}
+	}
+	return 0
+}

@@ -1,0 +1,126 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/tailer"
+)
+
+// lane reads a stretch of a queue into parcels. It holds one parcel, so memory does not grow with the backlog.
+type lane struct {
+	parcel
+	tailer *tailer.Tailer
+	queue  queue.ID
+	paced  bool // the parcel counts against the catch-up rate
+	sealed bool // the parcel can take no more
+
+	// What the tailer returned and the parcel could not take. It stays valid while the tailer rests.
+	ahead    tailer.Message
+	aheadErr error
+	hasAhead bool
+}
+
+// fill adds messages to the parcel until it is sealed or the queue ends. An empty parcel starts at index from.
+// The parcel takes at most maxCount. What stands in the way, such as a gap, is returned once the parcel is empty.
+func (l *lane) fill(b *batching, from uint64, maxCount int) (err error) {
+	if l.count == 0 {
+		if err := l.moveTo(from); err != nil {
+			return err
+		}
+		l.first = from
+	}
+	// The file may be cut between the tailer's check of a message and the copy.
+	if fault := sys.Guard(func() { err = l.read(b, maxCount) }); fault != nil {
+		l.reset(b)
+		l.hasAhead = false
+		return fault
+	}
+	return err
+}
+
+func (l *lane) read(b *batching, maxCount int) error {
+	for !l.sealed {
+		if !l.hasAhead {
+			l.ahead, l.hasAhead, l.aheadErr = l.tailer.TryNext()
+			if l.hasAhead = l.hasAhead || l.aheadErr != nil; !l.hasAhead {
+				return nil
+			}
+		}
+		if l.aheadErr != nil && l.count == 0 {
+			l.hasAhead = false
+			return l.aheadErr
+		}
+		if l.sealed = l.aheadErr != nil || !b.fits(&l.parcel, l.ahead.Data); l.sealed {
+			break
+		}
+		l.take()
+		l.sealed = l.count >= maxCount || b.full(&l.parcel)
+	}
+	return nil
+}
+
+func (l *lane) take() {
+	source := l.tailer.Source()
+	m := Message{Position: l.ahead.Position(), Time: l.ahead.Time(), Salt: source.Salt}
+	if l.count == 0 {
+		// It has waited since it was appended, unless the appender's clock is ahead.
+		now := time.Now()
+		l.queue, l.oldest = source.Queue, now.Add(min(m.Time.Sub(now), 0))
+	}
+	l.add(l.ahead.Data)
+	l.msgs = append(l.msgs, m)
+	l.hasAhead = false
+}
+
+func (l *lane) moveTo(index uint64) error {
+	switch {
+	case !l.hasAhead && l.tailer.NextIndex() == index:
+	case l.hasAhead && l.first+uint64(l.count) == index:
+	default:
+		l.hasAhead = false
+		return l.tailer.MoveTo(index)
+	}
+	return nil
+}
+
+// reset empties the parcel. The next one is expected to follow on from it.
+func (l *lane) reset(b *batching) {
+	next := l.first + uint64(l.count)
+	if cap(l.data)/2 > b.maxBytes {
+		clear(l.msgs)
+	}
+	b.empty(&l.parcel)
+	l.first, l.sealed = next, false
+}
+
+// wait waits up to d for the next message, and reports whether the time ran out.
+func (l *lane) wait(ctx context.Context, d time.Duration) (timedOut bool) {
+	waitCtx := ctx
+	if d != forever {
+		var cancel func()
+		waitCtx, cancel = context.WithTimeout(ctx, d)
+		defer cancel()
+	}
+	l.ahead, l.aheadErr = l.tailer.Next(waitCtx)
+	l.hasAhead = waitCtx.Err() == nil || !errors.Is(l.aheadErr, waitCtx.Err())
+	return !l.hasAhead && ctx.Err() == nil
+}
+
+// end returns the place after the queue's newest message, in that message's epoch.
+// It reports false if that place is not past the index next, or cannot be read.
+func (l *lane) end(next uint64) (queue.Position, bool) {
+	l.hasAhead = false
+	if l.tailer.MoveToEnd() != nil || l.tailer.NextIndex() <= next {
+		return queue.Position{}, false
+	}
+	for m, err := range l.tailer.Backward() {
+		if err == nil {
+			return queue.Position{Epoch: m.Position().Epoch, Index: m.Index + 1}, m.Index >= next
+		}
+	}
+	return queue.Position{}, false
+}

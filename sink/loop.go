@@ -1,0 +1,141 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// source is what the delivery loop needs of a Sink or a Forwarder.
+type source interface {
+	// take waits until a parcel is due, and returns the same one until it is finished.
+	// It returns nil when the loop should end.
+	take(ctx context.Context) (*parcel, error)
+	// send makes one attempt on the next n messages of p.
+	send(ctx context.Context, p *parcel, n int) error
+	// delivered records that those n were acknowledged.
+	delivered(p *parcel, n int)
+	// refused sets aside the next message of p, which the target will never take.
+	refused(p *parcel, reason error) error
+	// failed records a failed attempt, and waitToRetry waits after it.
+	failed(p *parcel, reason error, r retry)
+	waitToRetry(ctx context.Context, r retry)
+}
+
+// loop is the delivery loop. One goroutine at a time uses it, but for the counters.
+type loop struct {
+	source       source
+	schedule     schedule
+	report       *reporter
+	refusalLimit int
+	refusals     int // single messages refused since the last success
+
+	batches, failures atomic.Uint64
+}
+
+func (l *loop) init(s source, c *config, r *reporter) {
+	l.source, l.schedule, l.refusalLimit, l.report = s, c.schedule, c.refusalLimit, r
+}
+
+// run delivers until the source or ctx ends.
+func (l *loop) run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		p, err := l.source.take(ctx)
+		if p == nil {
+			return err
+		}
+		if _, r, _ := l.attempt(ctx, p); r.wait > 0 {
+			l.source.waitToRetry(ctx, r)
+		}
+	}
+	return ctx.Err()
+}
+
+// attempt sends the next part of p once, and tells the source what came of it.
+// It returns the number delivered, and a retry unless the next attempt may follow at once.
+func (l *loop) attempt(ctx context.Context, p *parcel) (int, retry, error) {
+	n := p.part()
+	err := guard("target", func() error { return l.source.send(ctx, p, n) })
+	switch {
+	case err == nil:
+		l.refusals = 0
+		l.answered()
+		l.batches.Add(1)
+		l.source.delivered(p, n)
+		return n, retry{}, nil
+	case ctx.Err() != nil:
+		return 0, retry{}, err // stopped by its caller, which is no fault of the target
+	}
+	l.failures.Add(1)
+	switch {
+	case !IsPermanent(err):
+	case n > 1:
+		p.halve()
+		return 0, retry{}, err
+	case l.refusals >= l.refusalLimit:
+		err = Hold(fmt.Errorf("%s refused in a row, so the configuration may be wrong: %w", messages(uint64(l.refusals+1)), err))
+	default:
+		problem := l.source.refused(p, err)
+		if problem == nil {
+			l.refusals++
+			l.answered()
+			return 0, retry{}, err
+		}
+		err = Hold(problem)
+	}
+	r := l.schedule.fail(time.Now(), RetryDelay(err))
+	l.report.failure(err, n, l.schedule.failures, r.wait)
+	l.source.failed(p, err, r)
+	return 0, r, err
+}
+
+// answered ends an outage.
+func (l *loop) answered() {
+	if l.schedule.failures > 0 {
+		l.report.recovery(l.schedule.failures)
+		l.schedule.reset()
+	}
+}
+
+// guard calls code of the caller's, and turns its panic into an error.
+func guard(what string, f func() error) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("%s panicked: %v", what, v)
+		}
+	}()
+	return f()
+}
+
+// sleep waits for d, and reports whether all of it passed without a wake-up or the end of ctx.
+func sleep(ctx context.Context, wake <-chan struct{}, d time.Duration) bool {
+	var timeout <-chan time.Time
+	if d != forever {
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		timeout = timer.C
+	}
+	select {
+	case <-timeout:
+		return true
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// grace is how long a cancelled goroutine has to return before it is left behind as hung.
+const grace = 50 * time.Millisecond
+
+// await waits for done until ctx ends. Then it calls cancel and waits a moment more.
+// It reports whether done was closed.
+func await(ctx context.Context, done <-chan struct{}, cancel func()) bool {
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		cancel()
+		return !sleep(context.Background(), done, grace)
+	}
+}
