@@ -1,0 +1,219 @@
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/chronq/chronq/internal/core"
+)
+
+// A frame starts on a 4-byte boundary:
+//
+//	0      4          8       12     16
+//	| word | checksum | index | time | body … | zeros up to a multiple of 4 |
+//
+// The word is kind<<28 | the body's length. It is stored last, so zero means that nothing is there yet.
+// The checksum covers all after it, and its seed covers the word, the offset and the segment's salt.
+const (
+	FrameHeaderSize = 16
+	// PrefixSize is the size of a batch's count, and of the length before each of its messages.
+	PrefixSize = 4
+	// EndFrameSize and GapFrameSize are the sizes of those frames, headers included.
+	EndFrameSize = FrameHeaderSize + 16 + HeaderSize
+	GapFrameSize = FrameHeaderSize + 8
+
+	kindShift  = 28
+	lengthMask = 1<<kindShift - 1
+	summedFrom = 8
+)
+
+// Kind says what a frame's body is.
+type Kind uint8
+
+const (
+	KindMessage Kind = 1 + iota // one message
+	KindBatch                   // a count, then that many length-prefixed messages
+	KindGap                     // how many indexes a repair gave up
+	KindEnd                     // a Link, then a copy of the header
+)
+
+func (k Kind) String() string {
+	if k < KindMessage || k > KindEnd {
+		return fmt.Sprintf("kind %d", uint8(k))
+	}
+	return [...]string{"message", "batch", "gap", "end"}[k-1]
+}
+
+// Why there is no frame at a place.
+var (
+	ErrBlank    = errors.New("a frame is missing")
+	ErrLength   = errors.New("a frame's length runs past the end of the segment")
+	ErrChecksum = errors.New("a frame fails its checksum")
+	ErrIndex    = errors.New("a frame has the wrong index")
+	ErrBody     = errors.New("a frame's body does not fit its kind")
+)
+
+// FrameSize returns the size of a frame with a body of n bytes.
+func FrameSize(n int) int { return FrameHeaderSize + (n+3)&^3 }
+
+// Frame is a verified frame. Body points into the segment.
+type Frame struct {
+	Place    // where it starts, with its own time
+	Kind     Kind
+	Count    uint64 // how many indexes it takes
+	Checksum uint32
+	Body     []byte
+	Link     Link // of an end frame
+}
+
+// After returns the place behind f.
+func (f *Frame) After() Place {
+	return Place{f.Offset + FrameSize(len(f.Body)), f.Index + f.Count, f.Millis}
+}
+
+// Word returns the word of the frame at offset. It orders later reads behind it.
+func Word(mem []byte, offset int) uint32 { return atomic.LoadUint32(word(mem, offset)) }
+
+func word(mem []byte, offset int) *uint32 {
+	return (*uint32)(unsafe.Pointer(&mem[offset : offset+4][0]))
+}
+
+func seed(salt uint64, offset int, word uint32) uint32 { return uint32(salt) ^ uint32(offset) ^ word }
+
+func stamp(p Place) uint64 { return uint64(uint32(p.Index)) | uint64(p.Millis)<<32 }
+
+// ReadFrame verifies the frame at p in the segment mem.
+func ReadFrame(mem []byte, salt uint64, p Place) (Frame, error) {
+	if p.Offset+FrameHeaderSize > len(mem) {
+		return Frame{}, ErrLength
+	}
+	w := Word(mem, p.Offset)
+	n := int(w & lengthMask)
+	if w == 0 {
+		return Frame{}, ErrBlank
+	}
+	if FrameSize(n) > len(mem)-p.Offset {
+		return Frame{}, ErrLength
+	}
+	b := mem[p.Offset:][:FrameSize(n)]
+	if le.Uint32(b[8:]) != uint32(p.Index) { // first, for it spares a long checksum of rubbish
+		return Frame{}, ErrIndex
+	}
+	p.Millis = le.Uint32(b[12:])
+	f := Frame{Place: p, Kind: Kind(w >> kindShift), Checksum: le.Uint32(b[4:]), Body: b[FrameHeaderSize:][:n:n]}
+	if f.Checksum != sum(seed(salt, p.Offset, w), b[summedFrom:]) {
+		return Frame{}, ErrChecksum
+	}
+	switch {
+	case f.Kind == KindMessage:
+		f.Count = 1
+	case f.Kind == KindBatch && n >= PrefixSize:
+		f.Count = uint64(le.Uint32(f.Body))
+	case f.Kind == KindGap && n == GapFrameSize-FrameHeaderSize:
+		f.Count = le.Uint64(f.Body)
+	case f.Kind == KindEnd && n == EndFrameSize-FrameHeaderSize:
+		f.Link = Link{f.Body[0] == 1, int64(le.Uint64(f.Body[8:]))}
+		return f, nil
+	case f.Kind < KindMessage || f.Kind > KindEnd:
+		return Frame{}, fmt.Errorf("%w: a frame of %v", core.ErrUnsupported, f.Kind)
+	}
+	if f.Index+f.Count <= f.Index {
+		return Frame{}, ErrBody
+	}
+	return f, nil
+}
+
+// ReadMessage is the tailer's short cut for ReadFrame. It returns the length and time of
+// a sound message frame at offset with that index, and a negative length for anything else.
+func ReadMessage(mem []byte, salt uint64, offset int, index uint64) (n int, millis uint32) {
+	return readMessage(mem, salt, offset, index)
+}
+
+func readMessagePortable(mem []byte, salt uint64, offset int, index uint64) (n int, millis uint32) {
+	if offset+FrameHeaderSize > len(mem) || Kind(Word(mem, offset)>>kindShift) != KindMessage {
+		return -1, 0
+	}
+	f, err := ReadFrame(mem, salt, Place{Offset: offset, Index: index})
+	if err != nil || f.Kind != KindMessage {
+		return -1, 0
+	}
+	return len(f.Body), f.Millis
+}
+
+// Resync returns the first sound frame in mem after the bad place p, or false.
+func Resync(mem []byte, salt uint64, p Place) (Frame, bool) {
+	for offset := p.Offset + 4; offset+FrameHeaderSize <= len(mem); offset += 4 {
+		w := le.Uint32(mem[offset:])
+		kind, after := Kind(w>>kindShift), offset+FrameSize(int(w&lengthMask))
+		if kind < KindMessage || kind > KindEnd || after > len(mem) {
+			continue
+		}
+		// Checksumming each look-alike would take quadratic time, so a frame must be likely first: the
+		// skipped bytes have room for the skipped indexes or, if they held a gap, the next frame carries on.
+		index := le.Uint32(mem[offset+8:])
+		skipped := index - uint32(p.Index)
+		likely := int(skipped) <= (offset-p.Offset)/PrefixSize || kind == KindEnd && after-offset == EndFrameSize
+		if !likely && after+FrameHeaderSize <= len(mem) {
+			count := uint32(1)
+			if kind != KindMessage {
+				count = le.Uint32(mem[offset+FrameHeaderSize:])
+			}
+			likely = le.Uint32(mem[after+8:]) == index+count
+		}
+		if likely {
+			if f, err := ReadFrame(mem, salt, Place{Offset: offset, Index: p.Index + uint64(skipped)}); err == nil {
+				return f, true
+			}
+		}
+	}
+	return Frame{}, false
+}
+
+// Body returns room for n bytes of body in the frame at offset.
+func Body(mem []byte, offset, n int) []byte { return mem[offset+FrameHeaderSize:][:n:n] }
+
+// Publish makes a frame at p of the n bytes that lie in its Body, and shows it to tailers.
+func Publish(mem []byte, salt uint64, p Place, kind Kind, n int) {
+	w, size := uint32(kind)<<kindShift|uint32(n), FrameSize(n)
+	b := mem[p.Offset:][:size]
+	for i := FrameHeaderSize + n; i < size; i++ {
+		b[i] = 0
+	}
+	le.PutUint64(b[summedFrom:], stamp(p))
+	le.PutUint32(b[4:], sum(seed(salt, p.Offset, w), b[summedFrom:]))
+	if kind != KindEnd { // a writer in place may have left bytes where the next word goes
+		le.PutUint32(mem[p.Offset+size:], 0)
+	}
+	StoreRelease(word(mem, p.Offset), w)
+}
+
+// PublishMessage copies msg into a frame at p, and shows it to tailers.
+func PublishMessage(mem []byte, salt uint64, p Place, msg []byte) { publishMessage(mem, salt, p, msg) }
+
+func publishMessagePortable(mem []byte, salt uint64, p Place, msg []byte) {
+	copy(Body(mem, p.Offset, len(msg)), msg)
+	Publish(mem, salt, p, KindMessage, len(msg))
+}
+
+// GapBody returns the body of a frame that gives up count indexes.
+func GapBody(count uint64) []byte { return le.AppendUint64(nil, count) }
+
+// A Link is what an end frame says of the next segment. The zero Link ends an epoch, and promises none.
+type Link struct {
+	Follows bool
+	Date    int64 // the date in its name
+}
+
+// PublishEnd ends the segment mem at p.
+func (h *Header) PublishEnd(mem []byte, p Place, link Link) {
+	b := Body(mem, p.Offset, EndFrameSize-FrameHeaderSize)
+	clear(b)
+	if link.Follows {
+		b[0] = 1
+	}
+	le.PutUint64(b[8:], uint64(link.Date))
+	h.put(b[16:])
+	Publish(mem, h.Salt, p, KindEnd, len(b))
+}

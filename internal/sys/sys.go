@@ -1,0 +1,177 @@
+// Package sys makes every call to the operating system that touches a queue.
+// Linux has tuned versions; other systems, and Linux under the build tag portable, have plain ones.
+package sys
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Op names a kind of call.
+type Op string
+
+// The calls that pass through an Interceptor.
+const (
+	OpOpen      Op = "open"
+	OpCreate    Op = "create"
+	OpMkdir     Op = "mkdir"
+	OpList      Op = "list"
+	OpStat      Op = "stat"
+	OpRename    Op = "rename"
+	OpRemove    Op = "remove"
+	OpLock      Op = "lock"
+	OpRead      Op = "read"
+	OpWrite     Op = "write"
+	OpReserve   Op = "reserve"
+	OpTruncate  Op = "truncate"
+	OpMap       Op = "map"
+	OpSync      Op = "sync"       // a whole file or directory
+	OpSyncRange Op = "sync range" // a file's size and its first Len bytes
+)
+
+// Call describes one call.
+type Call struct {
+	Op          Op
+	Path        string
+	NewPath     string // of a rename
+	Offset, Len int
+}
+
+// An Interceptor stands between chronq and the system, so that tests can fail, watch or die at any call.
+// It makes the real call with do.
+type Interceptor func(c Call, do func() error) error
+
+var interceptor atomic.Pointer[Interceptor]
+
+// Intercept sends every call of this process through i, until restore is called.
+func Intercept(i Interceptor) (restore func()) {
+	old := interceptor.Swap(&i)
+	return func() { interceptor.Store(old) }
+}
+
+func call(c Call, do func() error) error {
+	var err error
+	if i := interceptor.Load(); i != nil {
+		err = (*i)(c, func() error { return retry(do) })
+	} else {
+		err = retry(do)
+	}
+	if err != nil {
+		return &fs.PathError{Op: string(c.Op), Path: c.Path, Err: err}
+	}
+	return nil
+}
+
+func retry(do func() error) error {
+	for {
+		if err := do(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// Status is what chronq needs of stat(2).
+type Status struct {
+	Size    int
+	Mode    fs.FileMode // permissions only
+	Dir     bool
+	Deleted bool
+	Changed time.Time
+}
+
+func status(st *unix.Stat_t) Status {
+	return Status{
+		Size:    int(st.Size),
+		Mode:    fs.FileMode(st.Mode).Perm(),
+		Dir:     st.Mode&unix.S_IFMT == unix.S_IFDIR,
+		Deleted: st.Nlink == 0,
+		Changed: time.Unix(st.Mtim.Unix()),
+	}
+}
+
+// Stat describes the file at path.
+func Stat(path string) (Status, error) {
+	var st unix.Stat_t
+	err := call(Call{Op: OpStat, Path: path}, func() error { return unix.Stat(path, &st) })
+	return status(&st), err
+}
+
+// MakeDir makes sure, durably, that the directory and its parents exist. Whoever may read a file of the given mode may enter it.
+func MakeDir(path string, mode fs.FileMode) error {
+	mkdir := func() error {
+		return call(Call{Op: OpMkdir, Path: path}, func() error { return unix.Mkdir(path, uint32(mode|mode&0o444>>2)) })
+	}
+	err := mkdir()
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = MakeDir(filepath.Dir(path), mode); err == nil {
+			err = mkdir()
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// Also when it was there, for its maker may have died before this step.
+	if err := SyncDir(filepath.Dir(path)); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil
+}
+
+// SyncDir makes the entries of a directory durable.
+func SyncDir(path string) error {
+	f, err := Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}
+
+// List calls each with every name in a directory, in no order.
+func List(path string, each func(name string)) error {
+	f, err := Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var names []string
+	for buf := make([]byte, 16<<10); ; {
+		var n int
+		err := call(Call{Op: OpList, Path: path}, func() (err error) {
+			n, err = unix.ReadDirent(f.fd, buf)
+			return err
+		})
+		if err != nil || n == 0 {
+			return err
+		}
+		_, _, names = unix.ParseDirent(buf[:n], -1, names[:0])
+		for _, name := range names {
+			each(name)
+		}
+	}
+}
+
+// Rename moves a file or directory.
+func Rename(path, newPath string) error {
+	return call(Call{Op: OpRename, Path: path, NewPath: newPath}, func() error { return unix.Rename(path, newPath) })
+}
+
+// Remove deletes a file. It is no error if there is none.
+func Remove(path string) error {
+	err := call(Call{Op: OpRemove, Path: path}, func() error { return unix.Unlink(path) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// RemoveAll deletes a directory with all that is in it.
+func RemoveAll(path string) error {
+	return call(Call{Op: OpRemove, Path: path}, func() error { return os.RemoveAll(path) })
+}

@@ -1,0 +1,66 @@
+//go:build !portable
+
+package sys
+
+import (
+	"errors"
+	"math"
+	"os"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// HasFutex says whether FutexWait can be woken.
+const HasFutex = true
+
+// On Linux, msync is an fdatasync of the range.
+const msyncIsDurable = true
+
+func allocate(fd, offset, end int) error {
+	err := unix.Fallocate(fd, 0, int64(offset), int64(end-offset))
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		return allocateByWriting(fd, offset, end)
+	}
+	return err
+}
+
+// Release gives back, if it can, the disk blocks under bytes that are all zero.
+func (f *File) Release(offset, end int) {
+	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(end-offset))
+}
+
+// The advice below only saves time, so its errors are of no interest.
+func advise(mem []byte, from, to, advice int) {
+	_ = unix.Madvise(mem[from&^(os.Getpagesize()-1):to], advice)
+}
+
+// NoReadahead makes each fault in mem bring one page, so that a sync has little to write.
+func NoReadahead(mem []byte) { advise(mem, 0, len(mem), unix.MADV_RANDOM) }
+
+// HugePages says whether faults in mem, from the given offset on, should bring huge pages.
+func HugePages(mem []byte, from int, on bool) {
+	if on {
+		advise(mem, from, len(mem), unix.MADV_HUGEPAGE)
+	} else {
+		advise(mem, from, len(mem), unix.MADV_NOHUGEPAGE)
+	}
+}
+
+// Pretouch takes the faults of writing to a part of mem now, without changing it.
+func Pretouch(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_POPULATE_WRITE) }
+
+const futexWait, futexWake = 0, 1
+
+// FutexWait sleeps while *word is value, until FutexWake, a signal or the timeout. It reports whether it timed out.
+func FutexWait(word *uint32, value uint32, timeout time.Duration) (timedOut bool) {
+	ts := unix.NsecToTimespec(int64(timeout))
+	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value), uintptr(unsafe.Pointer(&ts)), 0, 0)
+	return errno == unix.ETIMEDOUT
+}
+
+// FutexWake wakes all who wait on word, in any process.
+func FutexWake(word *uint32) {
+	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, math.MaxInt32)
+}

@@ -1,0 +1,34 @@
+//go:build !linux || portable
+
+package sys
+
+import "time"
+
+// HasFutex says whether FutexWait can be woken.
+const HasFutex = false
+
+// On macOS only F_FULLFSYNC, which os.File.Sync uses, empties the disk's own cache.
+const msyncIsDurable = false
+
+func allocate(fd, offset, end int) error { return allocateByWriting(fd, offset, end) }
+
+// Release keeps the blocks, for there is no portable way to give them back.
+func (f *File) Release(int, int) {}
+
+// NoReadahead is advice that only Linux takes.
+func NoReadahead([]byte) {}
+
+// HugePages is advice that only Linux takes.
+func HugePages([]byte, int, bool) {}
+
+// Pretouch has little to do here, for allocate has written the pages into the cache.
+func Pretouch([]byte, int, int) {}
+
+// FutexWait sleeps until the timeout.
+func FutexWait(_ *uint32, _ uint32, timeout time.Duration) (timedOut bool) {
+	time.Sleep(timeout)
+	return true
+}
+
+// FutexWake has nobody to wake.
+func FutexWake(*uint32) {}
