@@ -1,0 +1,156 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/roll"
+)
+
+// Reader walks a queue's frames across its segments. The zero Reader is nowhere, and may be closed.
+type Reader struct {
+	Seg *Segment
+	At  layout.Place // its index jumps where segments were deleted
+
+	durableOnly bool
+}
+
+// Close lets go of the reader's segment.
+func (r *Reader) Close() {
+	if r.Seg != nil {
+		r.Seg.Close()
+	}
+}
+
+// SetDurableOnly makes the queue end, for this reader, at the durable mark.
+func (r *Reader) SetDurableOnly(on bool) { r.durableOnly = on }
+
+// Readable returns the part of the segment in which any sound frame is the reader's to take.
+func (r *Reader) Readable() []byte {
+	if r.durableOnly && !r.Seg.whole {
+		return r.Seg.Mem[:r.Seg.Mark.End()]
+	}
+	return r.Seg.Mem
+}
+
+// Peek returns the next frame, or false at the end of the queue. It steps over end frames, and no others.
+func (r *Reader) Peek() (layout.Frame, bool, error) {
+	for {
+		f, ok, err := r.Seg.FrameAt(r.At)
+		if !ok || r.durableOnly && !r.Seg.durable(r.At.Offset) {
+			return f, false, err
+		}
+		if f.Kind != layout.KindEnd {
+			return f, true, nil
+		}
+		next, err := r.Seg.successor(&f)
+		if next == nil {
+			return f, false, err
+		}
+		r.Seg.Close()
+		r.Seg, r.At = next, next.Start()
+	}
+}
+
+// successor opens the segment after the end frame, or returns nil while there is none.
+func (s *Segment) successor(end *layout.Frame) (*Segment, error) {
+	d, link := s.dir, end.Link
+	if d.only != "" {
+		return nil, nil
+	}
+	// Until the end frame is durable, a power cut may have taken the segment that it links to.
+	promised := link.Follows && s.durable(end.Offset)
+	name := roll.Name{Number: s.Number + 1, Date: link.Date}
+	var next *Segment
+	err := fs.ErrNotExist
+	if link.Follows {
+		next, err = d.openMapped(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			d.forget()
+		}
+	}
+	for tried := name; errors.Is(err, fs.ErrNotExist); {
+		found, ok, listErr := d.next(s.Number)
+		switch {
+		case listErr != nil:
+			return nil, listErr
+		case !ok && promised:
+			return nil, &core.DamageError{File: d.File(name), First: end.Index, Next: end.Index,
+				Reason: fmt.Sprintf("the segment is missing, and with it all from index %d on", end.Index)}
+		case !ok:
+			return nil, nil
+		}
+		if next, err = d.openMapped(found); errors.Is(err, fs.ErrNotExist) {
+			if found == tried { // listed twice and never there: a broken link
+				return nil, err
+			}
+			tried = found
+			d.forget()
+		}
+	}
+	if link.Follows && !promised {
+		if IsDamage(err) {
+			return nil, nil // a torn roll
+		}
+		if err == nil && next.Number != name.Number && !next.Marked() {
+			next.Close()
+			return nil, nil // a lost roll, and a later one that was kept
+		}
+	}
+	if damage, ok := errors.AsType[*core.DamageError](err); ok {
+		damage.First, damage.Next = end.Index, max(end.Index, d.firstAfter(s.Number+1))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if reason := s.mismatch(end.Index, &next.Header); reason != "" {
+		defer next.Close()
+		return nil, &core.DamageError{File: next.Path(), First: end.Index, Next: end.Index, Reason: reason}
+	}
+	return next, nil
+}
+
+// mismatch says why next cannot come after s, whose indexes end at end, or returns "".
+func (s *Segment) mismatch(end uint64, next *layout.Header) string {
+	switch {
+	case next.Queue != s.Queue:
+		return "the segment belongs to another queue"
+	case next.Epoch < s.Epoch || next.First < end || next.First > end && next.Number == s.Number+1:
+		return fmt.Sprintf("the segment starts at index %d of epoch %d, but the one before ends at index %d of epoch %d", next.First, next.Epoch, end, s.Epoch)
+	}
+	return ""
+}
+
+// firstAfter returns the first index of the first readable segment above number, or 0.
+func (d *Dir) firstAfter(number uint64) uint64 {
+	names, _ := d.Segments()
+	defer d.narrow(number)
+	for _, name := range names[after(names, number):] {
+		if h, err := d.header(name); err == nil {
+			return h.First
+		}
+	}
+	return 0
+}
+
+// Check looks, for a reader that has long waited, for a reason why nothing will ever come.
+func (r *Reader) Check() error {
+	s := r.Seg
+	st, err := s.Stat()
+	if err != nil {
+		return err
+	}
+	if !s.shrunk(st) && !st.Deleted {
+		return nil
+	}
+	if _, why := s.read(r.At); why == nil { // ended, so cut to size and perhaps trimmed
+		return nil
+	}
+	if st.Deleted {
+		return s.Damage(r.At, "the segment was deleted before its end was written")
+	}
+	return s.Damage(r.At, cutShort)
+}

@@ -1,0 +1,303 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/roll"
+)
+
+// progressStep is how many bytes a scan reads between looks at its context.
+const progressStep = 4 << 20
+
+// Scan reads every frame and index entry of a queue, and goes on behind damage.
+// A torn tail above the mark is not damage: the scan ends there, as a tailer would.
+type Scan struct {
+	// Each of these may be nil. An error from one ends the scan.
+	OnSegment func(*Segment) error
+	OnFrame   func(*Segment, *layout.Frame) error
+	OnDamage  func(*core.DamageError) error
+	Progress  func(done, total int64)
+
+	// Next is, after Run, the index at which the queue ends, counting what is known to be lost.
+	Next uint64
+
+	ctx         context.Context
+	dir         *Dir
+	done, total int64
+	last        *Segment          // the latest that could be read; closed
+	open        *core.DamageError // damage whose end is not known yet
+	tornRoll    bool              // the next segment may be torn without that being damage
+}
+
+// Run scans the queue.
+func (c *Scan) Run(ctx context.Context, d *Dir) error {
+	names, err := d.Segments()
+	if err != nil {
+		return err
+	}
+	sizes, total, err := d.Sizes(names)
+	if err != nil {
+		return err
+	}
+	marked, err := d.LastMarked(names)
+	if err != nil {
+		return err
+	}
+	c.ctx, c.dir, c.total = ctx, d, total
+	for i, more := 0, true; more && i < len(names); i++ {
+		if err := c.progress(0); err != nil {
+			return err
+		}
+		if more, err = c.segment(names[i], i < marked, i == len(names)-1); err != nil {
+			return err
+		}
+		c.done += sizes[i]
+	}
+	c.done = total
+	return errors.Join(c.resume(c.Next), c.progress(0))
+}
+
+func (c *Scan) progress(offset int) error {
+	if c.Progress != nil {
+		c.Progress(min(c.done+int64(offset), c.total), c.total)
+	}
+	return c.ctx.Err()
+}
+
+// report tells of damage that costs no message.
+func (c *Scan) report(s *Segment, offset int, reason string) error {
+	return c.tell(&core.DamageError{File: s.Path(), Offset: int64(offset), First: c.Next, Next: c.Next, Reason: reason})
+}
+
+// lose notes damage that costs the messages from here up to the next that can be read.
+func (c *Scan) lose(damage *core.DamageError) error {
+	if c.open != nil && c.open.File == damage.File {
+		return nil
+	}
+	err := c.resume(c.Next)
+	damage.First, c.open = c.Next, damage
+	return err
+}
+
+// resume ends any open damage at index.
+func (c *Scan) resume(index uint64) error {
+	damage := c.open
+	if c.open, c.Next = nil, index; damage == nil {
+		return nil
+	}
+	damage.Next = index
+	return c.tell(damage)
+}
+
+func (c *Scan) tell(damage *core.DamageError) error {
+	if c.OnDamage == nil {
+		return nil
+	}
+	return c.OnDamage(damage)
+}
+
+// segment scans one segment, and reports whether the queue goes on after it.
+func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error) {
+	s, err := c.dir.openMapped(name)
+	damage, damaged := errors.AsType[*core.DamageError](err)
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // trimmed just now
+		return true, nil
+	case damaged && c.tornRoll && !whole:
+		return false, nil
+	case damaged:
+		if s = c.dir.salvage(name); s == nil {
+			return true, c.lose(damage)
+		}
+	case err != nil:
+		return false, err
+	}
+	defer s.Close()
+	s.probed, s.whole = true, whole || damaged && !s.Marked()
+
+	if p := c.last; p != nil {
+		reason := p.mismatch(c.Next, &s.Header)
+		switch {
+		case c.tornRoll && s.Number != p.Number+1 && !whole && !s.Marked():
+			return false, nil
+		case reason != "" && (s.Queue != p.Queue || s.First < c.Next || s.Epoch < p.Epoch):
+			return true, c.lose(&core.DamageError{File: s.Path(), Reason: reason})
+		case c.open != nil:
+		case reason != "":
+			err = c.lose(&core.DamageError{File: s.Path(), Reason: reason})
+		case s.Number != p.Number+1 && exists(p.Path()): // else trim has overtaken the scan
+			err = c.lose(&core.DamageError{File: s.Path(), Reason: fmt.Sprintf("the segments between number %d and this one are missing", p.Number)})
+		}
+	}
+	if err = errors.Join(err, c.resume(s.First)); err == nil {
+		err = c.head(s, damage)
+	}
+	if err == nil && c.OnSegment != nil {
+		err = c.OnSegment(s)
+	}
+	if err != nil {
+		return false, err
+	}
+	c.last = s
+	end, ended, err := c.frames(s)
+	if err != nil {
+		return false, err
+	}
+	c.tornRoll = ended && end.Link.Follows && !s.durable(end.Offset)
+	if ended && newest {
+		next, err := s.successor(&end)
+		if damage, ok := errors.AsType[*core.DamageError](err); ok {
+			return false, c.lose(damage)
+		} else if next != nil { // begun since the scan was
+			next.Close()
+		}
+		return false, err
+	}
+	return ended || c.open != nil, nil
+}
+
+func exists(path string) bool {
+	_, err := sys.Stat(path)
+	return err == nil
+}
+
+// head reports damage to the header, its copy and the marks, none of which costs a message here.
+func (c *Scan) head(s *Segment, damage *core.DamageError) error {
+	if damage != nil {
+		return c.report(s, int(damage.Offset), damage.Reason)
+	}
+	head, err := s.ReadAt(0, layout.HeadSize)
+	if err != nil || len(head) < layout.HeadSize {
+		return err
+	}
+	// Unsound twice, since the appender may have been writing it once.
+	if _, slot, bad := s.ParseMark(head); bad > 0 && s.badSlots > 0 {
+		err = c.report(s, layout.MarkOffset(1-slot), "a durable mark fails its checksum")
+	}
+	at := layout.HeaderCopies(s.Size)[0]
+	if h, copyErr := layout.ParseHeader(head[at:]); err == nil && (copyErr != nil || h != s.Header) {
+		err = c.report(s, at, "the copy of the segment header is damaged")
+	}
+	return err
+}
+
+// salvage opens a segment by whichever copy of its header is sound, or returns nil.
+func (d *Dir) salvage(name roll.Name) *Segment {
+	f, err := sys.Open(d.File(name))
+	if err != nil {
+		return nil
+	}
+	st, _ := f.Stat()
+	copies := layout.HeaderCopies(st.Size)
+	for _, at := range [...]int{0, copies[0], copies[1]} {
+		b, _ := f.ReadAt(at, layout.HeaderSize)
+		h, err := layout.ParseHeader(b)
+		if err == nil && (h.Number == name.Number || d.only != "") && f.Map(h.Capacity, false) == nil {
+			s := &Segment{Header: h, File: f, Name: name, Size: st.Size, dir: d}
+			s.reloadMark()
+			return s
+		}
+	}
+	f.Close()
+	return nil
+}
+
+// frames scans a segment's frames, and returns its end frame if it gets there.
+func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
+	index := indexCheck{scan: c, seg: s}
+	for p, reported := s.Start(), 0; ; {
+		var ok bool
+		if f, ok, err = s.FrameAt(p); ok && f.Kind == layout.KindBatch && !addsUp(&f) {
+			err = s.Damage(p, layout.ErrBody.Error())
+		}
+		if damage, damaged := errors.AsType[*core.DamageError](err); damaged {
+			if err := c.lose(damage); err != nil {
+				return f, false, err
+			}
+			if p, ok = s.behind(p); !ok {
+				return f, false, nil
+			}
+			c.Next, index.next = p.Index, layout.Entries(p.Offset)
+			continue
+		}
+		if !ok {
+			return f, false, err
+		}
+		if err = c.resume(f.Index); err == nil {
+			err = index.check(&f)
+		}
+		if err == nil && c.OnFrame != nil {
+			err = c.OnFrame(s, &f)
+		}
+		if p = f.After(); err == nil && p.Offset-reported > progressStep {
+			reported = p.Offset
+			err = c.progress(p.Offset)
+		}
+		if c.Next = p.Index; err != nil || f.Kind == layout.KindEnd {
+			return f, err == nil, err
+		}
+	}
+}
+
+func addsUp(f *layout.Frame) (ok bool) {
+	_ = sys.Guard(func() { ok = layout.AddsUp(layout.Messages(f.Body), f.Count) })
+	return ok
+}
+
+// behind returns the first place after the damaged one at which frames go on.
+func (s *Segment) behind(p layout.Place) (next layout.Place, ok bool) {
+	belowMark := p.Offset < s.Mark.Offset
+	size := s.Capacity
+	if belowMark { // what lies above the mark counts only if it follows on from there
+		size = s.Mark.Offset
+	}
+	if st, err := s.Stat(); err == nil {
+		size = min(size, st.Size)
+	}
+	_ = sys.Guard(func() {
+		var f layout.Frame
+		f, ok = layout.Resync(s.Mem[:size], s.Salt, p)
+		next = f.Place
+	})
+	if !ok && belowMark {
+		return s.Mark.Place, true
+	}
+	return next, ok
+}
+
+// indexCheck compares a segment's index with its frames, as far as they are durable.
+type indexCheck struct {
+	scan    *Scan
+	seg     *Segment
+	next    int  // the first entry not yet checked
+	failing bool // the one before it was wrong, and a run of them is one report
+}
+
+func (x *indexCheck) check(f *layout.Frame) error {
+	s := x.seg
+	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.whole {
+		return nil
+	}
+	for ; x.next <= f.Offset/layout.Stride; x.next++ {
+		var want, got layout.Place
+		if x.next == f.Offset/layout.Stride {
+			want = f.Place
+		}
+		sound := false
+		_ = sys.Guard(func() { got, sound = s.Entry(s.Mem, x.next) })
+		wrong := !sound || got != want
+		if wrong && !x.failing {
+			if err := x.scan.report(s, layout.EntryOffset(x.next), "an index entry is wrong; moves are slower, and no message is lost"); err != nil {
+				return err
+			}
+		}
+		x.failing = wrong
+	}
+	return nil
+}
