@@ -1,0 +1,201 @@
+package appender
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/internal/sys"
+)
+
+// Every way to append takes the same steps:
+//
+//	lock; defer leave    leave unlocks, and turns a fault in the mapping into an error
+//	fits or prepare      prepare reads the clock, rolls and reserves; most appends of a burst skip it
+//	publish; advance     from here on the append cannot fail
+//	listen               notes whether leave has more to do
+
+// Append publishes msg, of up to queue.MaxMessageSize bytes, and returns its index.
+func (a *Appender) Append(msg []byte) (index uint64, err error) {
+	a.lock.Lock()
+	defer a.leave(debug.SetPanicOnFault(true), &err)
+	size := layout.FrameSize(len(msg))
+	if !a.fits(size) {
+		if err := a.prepareMessage(len(msg)); err != nil {
+			return 0, err
+		}
+	}
+	layout.PublishMessage(a.mem, a.salt, a.at, msg)
+	index = a.advance(size, 1)
+	a.listen()
+	return index, nil
+}
+
+// AppendAll publishes all of msgs at once, or none, and returns the index of the first.
+// Together they may take queue.MaxBatchSize bytes.
+func (a *Appender) AppendAll(msgs [][]byte) (first uint64, err error) {
+	length := 0
+	for _, msg := range msgs {
+		if err := checkMessage(len(msg)); err != nil {
+			return 0, err
+		}
+		length += layout.PrefixSize + len(msg)
+	}
+	if err := checkBatch(length); err != nil {
+		return 0, err
+	}
+	a.lock.Lock()
+	defer a.leave(debug.SetPanicOnFault(true), &err)
+	if len(msgs) == 0 {
+		return a.at.Index, a.usable()
+	}
+	body, err := a.open(layout.PrefixSize + length)
+	if err != nil {
+		return 0, err
+	}
+	rest := layout.Messages(body)
+	for _, msg := range msgs {
+		rest = layout.PutPrefixed(rest, msg)
+	}
+	first = a.publishBatch(body, len(msgs))
+	a.listen()
+	return first, nil
+}
+
+// AppendInPlace lets encode write one message straight into the mapped file, and return its length.
+// The window has maxBytes bytes of any content, and is valid until encode returns. An error or a
+// panic from encode publishes nothing and is passed on. encode must not call the appender.
+func (a *Appender) AppendInPlace(maxBytes int, encode func(window []byte) (n int, err error)) (index uint64, err error) {
+	if err := checkMessage(maxBytes); err != nil {
+		return 0, err
+	}
+	a.lock.Lock()
+	defer a.leave(debug.SetPanicOnFault(true), &err)
+	window, err := a.open(maxBytes)
+	if err != nil {
+		return 0, err
+	}
+	n, err := encode(window)
+	if err != nil {
+		return 0, err
+	}
+	if n < 0 || n > maxBytes {
+		return 0, fmt.Errorf("%w: encode reported %d bytes in a window of %d", core.ErrBadBatch, n, maxBytes)
+	}
+	index = a.publish(layout.KindMessage, n, 1)
+	a.listen()
+	return index, nil
+}
+
+func checkMessage(n int) error {
+	if uint(n) > core.MaxMessageSize {
+		return sizeError("message", n, core.MaxMessageSize)
+	}
+	return nil
+}
+
+func checkBatch(n int) error {
+	if uint(n) > core.MaxBatchSize {
+		return sizeError("batch", n, core.MaxBatchSize)
+	}
+	return nil
+}
+
+func sizeError(what string, n, limit int) error {
+	if n < 0 {
+		return fmt.Errorf("%w: a %s cannot have %d bytes", core.ErrBadBatch, what, n)
+	}
+	return fmt.Errorf("a %s of %d bytes is %w: the limit is %d MiB", what, n, core.ErrTooLarge, limit>>20)
+}
+
+// fits reports whether a frame of the given size can be published with nothing else to do.
+func (a *Appender) fits(size int) bool {
+	return a.at.Offset < int(a.limit.Load()) && a.at.Offset+size <= a.room
+}
+
+func (a *Appender) prepareMessage(n int) error {
+	if err := checkMessage(n); err != nil {
+		return err
+	}
+	return a.prepare(layout.FrameSize(n))
+}
+
+// open returns room for a body of n bytes, which leave wipes unless it is published.
+func (a *Appender) open(n int) ([]byte, error) {
+	if size := layout.FrameSize(n); !a.fits(size) {
+		if err := a.prepare(size); err != nil {
+			return nil, err
+		}
+	}
+	a.window = n
+	return layout.Body(a.mem, a.at.Offset, n), nil
+}
+
+func (a *Appender) publishBatch(body []byte, count int) (first uint64) {
+	layout.PutCount(body, count)
+	return a.publish(layout.KindBatch, len(body), count)
+}
+
+func (a *Appender) publish(kind layout.Kind, n, count int) (first uint64) {
+	layout.Publish(a.mem, a.salt, a.at, kind, n)
+	a.window = 0
+	return a.advance(layout.FrameSize(n), count)
+}
+
+func (a *Appender) advance(size, count int) (first uint64) {
+	first = a.at.Index
+	a.at.Offset += size
+	a.at.Index += uint64(count)
+	a.frames++
+	return first
+}
+
+// listen may read the bell before the frame is out of the store buffer, and so miss a tailer that is just
+// going to sleep. That happens only in a burst, when expireTime rings within a tick; settle has a fence.
+func (a *Appender) listen() { a.tidy = !a.slow && !a.bell.Armed() }
+
+// leave ends every append.
+func (a *Appender) leave(panicOnFault bool, err *error) {
+	debug.SetPanicOnFault(panicOnFault)
+	if a.tidy {
+		a.tidy = false
+		a.lock.Unlock()
+		return
+	}
+	a.leaveSlowly(recover(), err)
+}
+
+// leaveSlowly is given what recover returned.
+func (a *Appender) leaveSlowly(r any, err *error) {
+	switch {
+	case r == nil:
+	case a.closed:
+	case a.bells.Holds(r):
+		a.bell, r = store.MuteBell(), nil
+	case sys.FaultIn(r, a.mem):
+		*err, r = a.fail(fmt.Errorf("%q: %w", a.segment.Path(), sys.ErrFault)), nil
+	}
+	if a.window > 0 {
+		_ = sys.Guard(func() { clear(layout.Body(a.mem, a.at.Offset, a.window)) }) // the next append meets any fault
+		a.window = 0
+	}
+	published := a.slow && a.at != a.started
+	if a.slow {
+		a.slow = false
+		a.settle(published)
+	} else if !a.closed {
+		a.bells.Visible.Ring()
+	}
+	if published && a.syncMode == syncEveryAppend {
+		ticket := a.takeTicket()
+		a.lock.Unlock()
+		*err = a.flush(ticket)
+	} else {
+		a.lock.Unlock()
+	}
+	if r != nil {
+		panic(r)
+	}
+}

@@ -1,0 +1,93 @@
+package appender
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"time"
+
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/roll"
+)
+
+// An Option changes how an appender works. None is needed to start.
+type Option func(*options)
+
+type syncMode int
+
+const (
+	syncOnInterval syncMode = iota
+	syncEveryAppend
+	syncOnRequest
+)
+
+type options struct {
+	segmentSize  int
+	cycle        roll.Cycle
+	now          func() time.Time
+	retention    roll.Retention
+	syncMode     syncMode
+	syncInterval time.Duration
+	pretouch     bool
+	mode         fs.FileMode
+	logger       *slog.Logger
+}
+
+func newOptions(opts []Option) (options, error) {
+	o := options{segmentSize: 256 << 20, cycle: roll.Daily, syncInterval: 900 * time.Millisecond, pretouch: true, mode: 0o640}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	switch {
+	case o.segmentSize < layout.MinCapacity || o.segmentSize > 1<<30:
+		return o, fmt.Errorf("segment size of %d bytes: it must be from 4 KiB to 1 GiB", o.segmentSize)
+	case o.syncInterval <= 0:
+		return o, fmt.Errorf("sync interval of %v: it must be above zero", o.syncInterval)
+	case o.mode&0o600 != 0o600 || o.mode&^0o666 != 0:
+		return o, fmt.Errorf("file mode %#o: it must let the owner read and write, and hold only read and write bits", uint32(o.mode))
+	}
+	return o, errors.Join(o.cycle.Validate(), o.retention.Validate())
+}
+
+func (o *options) log() *slog.Logger { return cmp.Or(o.logger, slog.Default()) }
+
+// WithSegmentSize sets the size at which a segment ends: from 4 KiB to 1 GiB, and 256 MiB by default.
+// A larger message gets a larger segment. Each segment costs two syncs, which a fast appender with small ones has to wait for.
+func WithSegmentSize(bytes int64) Option { return func(o *options) { o.segmentSize = int(bytes) } }
+
+// WithCycle sets the periods at whose ends a new segment starts. The default is [roll.Daily].
+func WithCycle(c roll.Cycle) Option { return func(o *options) { o.cycle = c } }
+
+// WithClock replaces the clock behind message times, cycles and retention.
+// It is read for every append, and must be safe for concurrent use.
+func WithClock(now func() time.Time) Option { return func(o *options) { o.now = now } }
+
+// WithRetention has the appender delete old segments by itself. By default nothing is deleted.
+func WithRetention(r roll.Retention) Option { return func(o *options) { o.retention = r } }
+
+// WithSyncInterval starts a background sync d after the first append that no sync has covered. The default is 900 ms.
+// A power cut can take what was appended in that time and during the sync.
+func WithSyncInterval(d time.Duration) Option {
+	return func(o *options) { o.syncMode, o.syncInterval = syncOnInterval, d }
+}
+
+// WithSyncEveryAppend makes each append durable before it returns, at the price of waiting for the disk.
+// If that sync fails, the append returns queue.ErrFailed with its index, for the message is visible by then.
+func WithSyncEveryAppend() Option { return func(o *options) { o.syncMode = syncEveryAppend } }
+
+// WithSyncOnRequest gives up the bound on what a power cut can take. Only Sync and Close
+// sync, and the appender itself when eight finished segments wait, to keep few files open.
+func WithSyncOnRequest() Option { return func(o *options) { o.syncMode = syncOnRequest } }
+
+// WithoutPretouch leaves page faults to the appending goroutine. It gives up speed and steady
+// latency, and spares the second core and the up to 32 MiB of memory touched ahead.
+func WithoutPretouch() Option { return func(o *options) { o.pretouch = false } }
+
+// WithFileMode sets the permissions of new files, before the umask; directories get the matching search bits.
+// The default of 0o640 lets the group read. Named tailers of another user need 0o660.
+func WithFileMode(mode fs.FileMode) Option { return func(o *options) { o.mode = mode } }
+
+// WithLogger sets where recovery, retention and background syncs report trouble. The default is [slog.Default].
+func WithLogger(l *slog.Logger) Option { return func(o *options) { o.logger = l } }

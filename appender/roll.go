@@ -1,0 +1,115 @@
+package appender
+
+import (
+	"time"
+
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/roll"
+)
+
+const (
+	// burstBytes is how much a burst may write on one reading of the clock.
+	burstBytes = 16 << 10
+	// fastFrameMax keeps large frames, and so the check of their size, on the slow path.
+	fastFrameMax = 1 << 20
+	// At this many finished segments that wait for a sync, one starts; at backlogMax, appends wait for it.
+	backlogSync = 8
+	backlogMax  = 64
+)
+
+// prepare makes way for a frame of the given size, and gives it its time.
+func (a *Appender) prepare(size int) error {
+	if err := a.usable(); err != nil {
+		return err
+	}
+	now := max(a.clock.millis(a.frames), a.segment.Millis(a.at))
+	if now >= a.cycleEnd || a.at.Offset+size > layout.Room(a.segment.Capacity) {
+		if err := a.roll(now, size); err != nil {
+			return err
+		}
+	}
+	a.at.Millis = uint32(now - a.segment.BaseMillis)
+	a.slow, a.started = true, a.at
+	if end := a.at.Offset + size; end > a.segment.Room() {
+		return a.segment.Reserve(end + layout.EndFrameSize)
+	}
+	return nil
+}
+
+// settle does what follows an append that went through prepare, and says how far the next ones may go without it.
+func (a *Appender) settle(published bool) {
+	if published && a.started.Offset >= a.entryDue {
+		if err := sys.Guard(func() { a.entryDue = a.segment.Enter(a.started) }); err != nil {
+			_ = a.fail(err) // the next call reports it
+		}
+	}
+	limit := 0
+	if published && a.clock.bursting() && a.syncMode != syncEveryAppend {
+		limit = min(a.entryDue, a.at.Offset+burstBytes)
+		a.room = min(a.segment.Room(), a.at.Offset+fastFrameMax)
+	}
+	// This is also the fence between the frame and the look at the bell.
+	if a.limit.Swap(int64(limit)) == 0 && limit != 0 {
+		nudge(a.bursts)
+	}
+	if a.failure.Load() != nil {
+		a.limit.Store(0)
+	}
+	a.bells.Visible.Ring()
+	if published {
+		a.noteUnsynced()
+		a.keepAhead()
+	}
+}
+
+// roll ends the segment and starts one with room for a frame of the given size. If it cannot start one, nothing changes.
+func (a *Appender) roll(now int64, size int) error {
+	capacity := a.segmentSize
+	if layout.FramesStart(capacity)+size > layout.Room(capacity) {
+		capacity = layout.CapacityFor(size)
+	}
+	h := a.segment.Header
+	h.Number, h.First, h.BaseMillis = h.Number+1, a.at.Index, now
+	next, cycleEnd, err := a.begin(h, capacity, false)
+	if err != nil {
+		return err
+	}
+	// The new segment has its name by now, so a tailer that reads this link finds it.
+	tail, err := a.segment.End(a.at, layout.Link{Follows: true, Date: next.Name.Date})
+	if err != nil {
+		next.Close()
+		return a.fail(err)
+	}
+	a.use(next, cycleEnd)
+	a.noteUnsynced()
+	ticket, backlog := a.syncer.ask(tail, a.tail())
+	if backlog > backlogMax {
+		return a.flush(ticket)
+	} else if backlog > backlogSync {
+		a.syncTimer.Reset(0)
+	}
+	return nil
+}
+
+// begin starts the segment that h describes, from the spare if there is one. It returns the Unix time at which its period ends.
+func (a *Appender) begin(h layout.Header, capacity int, durable bool) (w *store.Writer, cycleEnd int64, err error) {
+	if capacity == a.segmentSize {
+		w = a.spare.Swap(nil)
+	}
+	if w == nil {
+		if w, err = a.dir.Prepare(capacity); err != nil {
+			return nil, 0, err
+		}
+	}
+	start, end := a.cycle.Period(time.UnixMilli(h.BaseMillis))
+	h.Salt = store.NewSalt()
+	return w, end.UnixMilli(), w.Begin(h, roll.NewName(h.Number, start), durable)
+}
+
+func (a *Appender) use(w *store.Writer, cycleEnd int64) {
+	a.limit.Store(0)
+	a.pace.rolled(a.at.Offset)
+	a.segment, a.mem, a.salt, a.at, a.cycleEnd, a.entryDue = w, w.Mem, w.Salt, w.Start(), cycleEnd, 0
+}

@@ -1,0 +1,145 @@
+package appender
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/store"
+)
+
+// Sync makes every message appended so far durable. It does not hold up appends, and callers at the same time share one flush.
+// If it fails, so does every later call, with queue.ErrFailed: the system may have dropped the pages it could not write.
+func (a *Appender) Sync() error {
+	a.lock.Lock()
+	if err := a.usable(); err != nil {
+		a.lock.Unlock()
+		return err
+	}
+	ticket := a.takeTicket()
+	a.lock.Unlock()
+	return a.flush(ticket)
+}
+
+// noteUnsynced starts the wait for a background sync, at the first write after a ticket.
+func (a *Appender) noteUnsynced() {
+	if !a.unsynced && a.syncMode == syncOnInterval {
+		a.syncTimer.Reset(a.syncInterval)
+	}
+	a.unsynced = true
+}
+
+// takeTicket asks the syncer for all that is written. The caller holds the lock.
+func (a *Appender) takeTicket() uint64 {
+	if a.unsynced {
+		a.unsynced = false
+		a.limit.Store(0) // so that the next append comes by noteUnsynced
+		a.pace.synced(a.at.Offset)
+		a.ticket, _ = a.syncer.ask(a.tail())
+	}
+	return a.ticket
+}
+
+func (a *Appender) tail() store.Tail {
+	return store.Tail{Writer: a.segment, Upto: layout.Mark{Place: a.at}}
+}
+
+// flush returns once the ticket is durable. It never takes the appender's lock, so its caller may hold that.
+func (a *Appender) flush(ticket uint64) error {
+	return a.syncer.wait(ticket, func(tails []store.Tail) error {
+		if err := store.Flush(tails); err != nil {
+			return a.fail(err)
+		}
+		a.bells.Durable.Ring()
+		if tails[0].Upto.Sealed {
+			nudge(a.sealed)
+		}
+		return nil
+	})
+}
+
+func (a *Appender) syncInBackground() {
+	defer a.syncTimer.Stop()
+	for {
+		select {
+		case <-a.stop:
+			return
+		case <-a.syncTimer.C:
+		}
+		if err := a.Sync(); err != nil {
+			if !errors.Is(err, core.ErrClosed) {
+				a.log().Error("chronq cannot sync", "queue", a.dir.Path, "error", err)
+			}
+			return
+		}
+	}
+}
+
+// syncer lets one of the goroutines that wait for the disk flush for them all. It owns the segments that have ended.
+type syncer struct {
+	mu          sync.Mutex
+	idle        sync.Cond
+	waiting     []store.Tail // oldest first
+	spent       []store.Tail // for reuse
+	asked, done uint64       // tickets
+	busy        bool
+	err         error
+}
+
+// ask adds the tails to the next flush. It returns a ticket for them, and how many segments wait.
+func (s *syncer) ask(tails ...store.Tail) (ticket uint64, backlog int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := len(s.waiting); n > 0 && s.waiting[n-1].Writer == tails[0].Writer {
+		s.waiting = s.waiting[:n-1]
+	}
+	s.waiting = append(s.waiting, tails...)
+	s.asked++
+	return s.asked, len(s.waiting)
+}
+
+// wait returns once the ticket is durable, and calls flush if nobody else is about that.
+func (s *syncer) wait(ticket uint64, flush func([]store.Tail) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.done < ticket {
+		if s.err != nil {
+			return s.err
+		}
+		if s.busy {
+			s.idle.Wait()
+			continue
+		}
+		tails, asked := s.waiting, s.asked
+		s.waiting, s.busy = s.spent[:0], true
+		s.mu.Unlock()
+		err := flush(tails)
+		closeEnded(tails)
+		s.mu.Lock()
+		if s.spent, s.busy, s.err = tails, false, err; err == nil {
+			s.done = asked
+		}
+		s.idle.Broadcast()
+	}
+	return nil
+}
+
+// abandon waits for a flush that is under way, and refuses any other with err.
+func (s *syncer) abandon(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.busy {
+		s.idle.Wait()
+	}
+	closeEnded(s.waiting)
+	s.waiting, s.err = nil, err
+}
+
+func closeEnded(tails []store.Tail) {
+	for _, t := range tails {
+		if t.Upto.Sealed {
+			t.Close()
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package queue
+
+import (
+	"time"
+
+	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/roll"
+)
+
+// Summary describes a queue at one moment.
+type Summary struct {
+	ID    ID
+	Epoch uint64 // the newest
+	// First and Next bound its indexes. Those below Durable survive a power cut.
+	First, Next, Durable uint64
+	// FirstTime and LastTime are those of its oldest and newest messages, and zero when it is empty.
+	FirstTime, LastTime time.Time
+	Segments            int
+	Bytes               int64 // the size of the segments, with what a live appender has reserved ahead
+	AppenderAlive       bool
+	Tailers             []Tailer
+}
+
+// Tailer describes a named tailer.
+type Tailer struct {
+	Name      string
+	Next      uint64        // the first index that it has yet to commit
+	Lag       uint64        // the messages from there to the end
+	LagBytes  int64         // their size on disk
+	LagAge    time.Duration // the age of the oldest of them
+	HeldBytes int64         // the size of the finished segments that trim keeps for it
+	Err       error         // why its place is unknown; it then holds everything
+}
+
+// Info describes the queue in dir, or one segment file. It works beside a live appender and needs only read permission.
+// It reads headers and index entries, and no messages but the few after such an entry or in a dead appender's unsynced tail.
+func Info(dir string) (Summary, error) {
+	d, err := store.Open(dir)
+	if err != nil {
+		return Summary{}, err
+	}
+	// Oldest facts first, so that on a live queue none is ahead of the end.
+	tailers, err := d.Tailers(false)
+	if err != nil {
+		return Summary{}, err
+	}
+	var s Summary
+	var start, durable, end store.Reader
+	defer func() { start.Close(); durable.Close(); end.Close() }()
+	if start, err = d.Seek(store.Start, &store.Reader{}); err != nil {
+		return s, err
+	}
+	s.First = start.At.Index
+	toMark := store.End
+	toMark.DurableOnly = true
+	if durable, err = d.Seek(toMark, &start); err != nil {
+		return s, err
+	}
+	if end, err = d.Seek(store.End, &durable); err != nil {
+		return s, err
+	}
+	s.ID, s.Epoch, s.Durable, s.Next = end.Seg.Queue, end.Seg.Epoch, durable.At.Index, end.At.Index
+	s.AppenderAlive = end.Seg.LockedByOther()
+
+	names, err := d.Segments()
+	if err != nil {
+		return s, err
+	}
+	sizes, total, err := d.Sizes(names)
+	if err != nil {
+		return s, err
+	}
+	s.Segments, s.Bytes = len(names), total
+	if s.Next > s.First {
+		s.FirstTime = timeAt(&start)
+		if last, err := d.Seek(store.AtIndex(s.Next-1), &end); err == nil {
+			s.LastTime = timeAt(&last)
+			last.Close()
+		} else {
+			s.LastTime = time.UnixMilli(end.Seg.Millis(end.At))
+		}
+	}
+	m := measure{names, sizes}
+	for _, named := range tailers {
+		t := Tailer{Name: named.Name, HeldBytes: m.between(0, durable.Seg.Name.Number)}
+		var r store.Reader
+		if r, t.Next, t.Err = d.Locate(named); t.Err == nil {
+			if t.Lag = s.Next - min(max(t.Next, s.First), s.Next); t.Lag > 0 {
+				t.LagAge = max(time.Since(timeAt(&r)), 0)
+				t.LagBytes = max(m.between(r.Seg.Name.Number, end.Seg.Name.Number)+int64(end.At.Offset-r.At.Offset), 0)
+			}
+			t.HeldBytes = m.between(r.Seg.Name.Number, durable.Seg.Name.Number)
+			r.Close()
+		}
+		s.Tailers = append(s.Tailers, t)
+	}
+	return s, nil
+}
+
+// timeAt returns the time of the frame that r is before or, if it cannot be read, the closest bound.
+func timeAt(r *store.Reader) time.Time {
+	f, ok, _ := r.Peek()
+	if !ok {
+		f.Place = r.At
+	}
+	return time.UnixMilli(r.Seg.Millis(f.Place))
+}
+
+// measure adds up the sizes of segments.
+type measure struct {
+	names []roll.Name
+	sizes []int64
+}
+
+// between returns the size of the segments numbered from first up to, not including, next.
+func (m measure) between(first, next uint64) (bytes int64) {
+	for i, name := range m.names {
+		if name.Number >= first && name.Number < next {
+			bytes += m.sizes[i]
+		}
+	}
+	return bytes
+}

@@ -1,0 +1,113 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/store"
+)
+
+// Report says what Verify or Repair found.
+type Report struct {
+	Segments int    // that could be read
+	Messages uint64 // that are intact
+	Bytes    int64  // in intact frames
+	// Damage has each damaged place, with the indexes that are lost there, if any.
+	Damage []*DamageError
+	// Gaps has the indexes that a repair gave up: for Repair, this one too.
+	Gaps []*GapError
+}
+
+// Verify checks every frame, index entry and saved position of the queue in dir, or one segment file.
+// Damage goes in the report; an error means that it could not finish. It changes nothing, and works beside a live appender.
+// It calls progress, unless that is nil, with the bytes done and their total.
+func Verify(ctx context.Context, dir string, progress func(done, total int64)) (Report, error) {
+	d, err := store.Open(dir)
+	if err != nil {
+		return Report{}, err
+	}
+	var r Report
+	if _, err := r.tailers(d); err != nil {
+		return r, err
+	}
+	err = r.scan(progress).Run(ctx, d)
+	return r, err
+}
+
+// scan returns a scan that fills in the report.
+func (r *Report) scan(progress func(done, total int64)) *store.Scan {
+	return &store.Scan{
+		Progress: progress,
+		OnSegment: func(*store.Segment) error {
+			r.Segments++
+			return nil
+		},
+		OnFrame: func(_ *store.Segment, f *layout.Frame) error {
+			r.Bytes += int64(layout.FrameSize(len(f.Body)))
+			if f.Kind == layout.KindGap {
+				r.Gaps = append(r.Gaps, &GapError{First: f.Index, Next: f.Index + f.Count, Repaired: true})
+			} else {
+				r.Messages += f.Count
+			}
+			return nil
+		},
+		OnDamage: func(e *DamageError) error {
+			r.Damage = append(r.Damage, e)
+			return nil
+		},
+	}
+}
+
+// tailers returns the named tailers, and reports those whose positions are damaged.
+func (r *Report) tailers(d *store.Dir) ([]store.Named, error) {
+	all, err := d.Tailers(false)
+	for _, t := range all {
+		if damage, ok := errors.AsType[*DamageError](t.Err); ok {
+			r.Damage = append(r.Damage, damage)
+		} else if t.Err != nil {
+			return nil, t.Err
+		}
+	}
+	return all, err
+}
+
+// Frame describes one frame, for debugging. docs/format.md explains its parts.
+type Frame struct {
+	File         string
+	Offset       int64
+	Kind         string // message, batch, gap or end
+	Length       int    // of its body
+	Checksum     uint32
+	Index, Count uint64
+	Time         time.Time
+}
+
+// Frames yields each frame of the queue in dir, or of one segment file. It goes on after a *DamageError, and stops after any other error.
+func Frames(dir string) iter.Seq2[Frame, error] {
+	return func(yield func(Frame, error) bool) {
+		stopped := false
+		tell := func(f Frame, err error) error {
+			if stopped = stopped || !yield(f, err); stopped {
+				return context.Canceled
+			}
+			return nil
+		}
+		scan := store.Scan{
+			OnFrame: func(s *store.Segment, f *layout.Frame) error {
+				at := time.UnixMilli(s.Millis(f.Place))
+				return tell(Frame{s.Path(), int64(f.Offset), f.Kind.String(), len(f.Body), f.Checksum, f.Index, f.Count, at}, nil)
+			},
+			OnDamage: func(e *DamageError) error { return tell(Frame{}, e) },
+		}
+		d, err := store.Open(dir)
+		if err == nil {
+			err = scan.Run(context.Background(), d)
+		}
+		if err != nil {
+			_ = tell(Frame{}, err)
+		}
+	}
+}
