@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/chronq/chronq/internal/dump"
+	"github.com/chronq/chronq/queue"
 )
 
 const (
@@ -26,10 +29,6 @@ func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
-// errClosedPipe ends a command whose reader has gone, which is no failure.
-// A plain EPIPE will not do: it may come from a network connection.
-var errClosedPipe = errors.New("standard output is closed")
-
 // caught is the first signal that arrived, or 0.
 var caught atomic.Int32
 
@@ -44,20 +43,22 @@ func execute(root *cobra.Command) int {
 		return err
 	}
 	root.SilenceErrors, root.SilenceUsage = true, true
+	// A closed pipe is then an error from the write, so there is time to commit and to flush.
+	signal.Ignore(syscall.SIGPIPE)
 
 	cmd, err := root.ExecuteC()
 	sig := int(caught.Load())
 	switch {
-	case sig != 0 && (err == nil || errors.Is(err, context.Canceled) || errors.Is(err, errClosedPipe)):
+	case sig != 0 && (err == nil || errors.Is(err, context.Canceled) || errors.Is(err, dump.ErrClosedPipe)):
 		return exitSignal + sig
-	case err == nil || errors.Is(err, errClosedPipe):
+	case err == nil || errors.Is(err, dump.ErrClosedPipe):
 		return 0
-	case !started || errors.As(err, new(usageError)):
+	case !started || errors.As(err, new(usageError)) || errors.Is(err, queue.ErrBadName):
 		notef("%v\nSee '%s --help'.", err, cmd.CommandPath())
 		return exitUsage
 	}
 	if next := advice(err, cmd.Flags().Arg(0)); next != "" {
-		err = fmt.Errorf("%w\n%s", err, next)
+		err = advised(err, "%s", next)
 	}
 	notef("%v", err)
 	return exitFailure

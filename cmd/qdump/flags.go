@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,6 +51,17 @@ func countValue(p *uint64) pflag.Value {
 	return parsedValue[uint64]{p, "N", spell.ParseCount, func(n uint64) string { return strconv.FormatUint(n, 10) }}
 }
 
+func indexValue(p *uint64) pflag.Value {
+	return parsedValue[uint64]{p, "index", parseIndex, spell.Count}
+}
+
+func parseIndex(s string) (uint64, error) {
+	if strings.HasPrefix(s, "-") {
+		return 0, errors.New("indexes count up from 0; for the last few messages, use -n")
+	}
+	return spell.ParseCount(s)
+}
+
 func timeValue(p *time.Time) pflag.Value {
 	parse := func(s string) (time.Time, error) { return spell.ParseTime(s, time.Now()) }
 	return parsedValue[time.Time]{p, "time", parse, time.Time.String}
@@ -78,7 +88,7 @@ func completeFlag(cmd *cobra.Command, name string, words ...string) {
 func refuseWith(flags *pflag.FlagSet, name, why string, others ...string) error {
 	for _, other := range others {
 		if flags.Changed(name) && flags.Changed(other) {
-			return usageError{fmt.Errorf("--%s does not go with --%s: %s", name, other, why)}
+			return usagef("--%s does not go with --%s: %s", name, other, why)
 		}
 	}
 	return nil

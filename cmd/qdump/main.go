@@ -18,11 +18,29 @@ func main() {
 	os.Exit(execute(newRootCommand()))
 }
 
+// newRootCommand returns dump under the program's own name, with the other commands below it.
 func newRootCommand() *cobra.Command {
-	root := &cobra.Command{Use: "qdump"}
+	root := newDumpCommand()
+	root.Use = "qdump DIR"
+	root.Long = "Read, fill, inspect and maintain chronq queues. A queue is a directory, DIR.\nWithout a command, qdump prints its messages."
+	root.Example = `  tail -F app.log | qdump append logs    store lines as messages
+  qdump logs -n 20 -f                    the last 20, then each new one
+  qdump logs --since 15m --include ERROR
+  qdump info logs                        size, range and each tailer's lag`
 	root.Version = buildVersion()
+	root.Args = rootArgs
+	root.SuggestionsMinimumDistance = 2
+	root.SetOut(stdout)
+	cobra.EnableCommandSorting = false
 	root.AddCommand(
-	// One command a line.
+		newDumpCommand(),
+		newAppendCommand(),
+		newInfoCommand(),
+		newTopCommand(),
+		newTailersCommand(),
+		newTrimCommand(),
+		newVerifyCommand(),
+		newRepairCommand(),
 	)
 	return root
 }
@@ -37,6 +55,22 @@ func buildVersion() string {
 	return "(devel)"
 }
 
+// rootArgs tells a mistyped command from a directory.
+func rootArgs(root *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		if _, err := os.Stat(args[0]); err != nil {
+			if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or ")) //nolint:staticcheck // a question for the user
+			}
+			return fmt.Errorf("%q is neither a command nor a directory", args[0])
+		}
+		if cmd, _, err := root.Find(args[1:2]); err == nil && cmd != root {
+			return fmt.Errorf("the command comes first: qdump %s %s", args[1], quote(args[0]))
+		}
+	}
+	return dumpArgs(root, args)
+}
+
 // wantArgs checks the arguments against their names. A name in brackets is
 // optional, and one that ends in "...]" stands for any number.
 func wantArgs(names ...string) cobra.PositionalArgs {
@@ -49,4 +83,8 @@ func wantArgs(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+func completeDirs(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return nil, cobra.ShellCompDirectiveFilterDirs
 }

@@ -55,8 +55,8 @@ func (c *Console) Write(p []byte) (int, error) {
 }
 
 // Progress shows a bar, on a terminal only, until stop is called. It calls
-// measure from another goroutine, for the bytes done and the bytes in all.
-func (c *Console) Progress(label string, measure func() (done, total int64)) (stop func()) {
+// measure from another goroutine, and writes the amounts with unit.
+func (c *Console) Progress(label string, unit func(int64) string, measure func() (done, total int64)) (stop func()) {
 	if !CanDraw(c.file) {
 		return func() {}
 	}
@@ -75,7 +75,7 @@ func (c *Console) Progress(label string, measure func() (done, total int64)) (st
 			columns, _ := Size(c.file)
 			c.mu.Lock()
 			c.barShown = true
-			fmt.Fprint(c.file, "\r", bar(label, done, total, time.Since(start), columns-1), "\x1b[K")
+			fmt.Fprint(c.file, "\r", bar(label, unit, done, total, time.Since(start), columns-1), "\x1b[K")
 			c.mu.Unlock()
 		}
 	}()
@@ -86,9 +86,9 @@ func (c *Console) Progress(label string, measure func() (done, total int64)) (st
 	}
 }
 
-func bar(label string, done, total int64, elapsed time.Duration, columns int) string {
+func bar(label string, unit func(int64) string, done, total int64, elapsed time.Duration, columns int) string {
 	share := min(1, float64(done)/float64(max(total, 1)))
-	figures := fmt.Sprintf("%3d%%  %s of %s", int(share*100), spell.Size(done), spell.Size(total))
+	figures := fmt.Sprintf("%3d%%  %s of %s", int(share*100), unit(done), unit(total))
 	if share > 0 && share < 1 {
 		left := time.Duration(float64(elapsed) * (1 - share) / share)
 		figures += ", " + spell.Age(left.Truncate(time.Second)+time.Second) + " left"

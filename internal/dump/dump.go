@@ -1,0 +1,232 @@
+// Package dump selects, formats and writes a queue's messages, for qdump.
+//
+// One goroutine reads, writes and commits. It filters and formats too, unless
+// there are workers; then it hands them copies, a chunk at a time.
+package dump
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/chronq/chronq/internal/match"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/tailer"
+)
+
+// Unbounded is the Next, Last or Limit that leaves nothing out.
+const Unbounded = math.MaxUint64
+
+// longestPoll bounds how late a follower sees a message after a quiet spell.
+const longestPoll = 20 * time.Millisecond
+
+// Selection says which messages are printed, and in what order.
+type Selection struct {
+	First        *uint64       // the lowest index; nil for the oldest there is
+	Next         uint64        // the index after the highest
+	Since, Until time.Time     // inclusive; zero for no bound
+	Filter       *match.Filter // nil keeps all
+	Last         uint64        // start at so many kept messages before the end
+	Limit        uint64        // stop after so many kept messages
+	Reverse      bool
+	Follow       bool
+	DurableOnly  bool
+	Name         string // resume and commit as this tailer; not with First, Since, Last or Reverse
+}
+
+// Job prints a selection. Set its fields, then call Run once.
+type Job struct {
+	Path string
+	Selection
+	WaitForQueue bool
+	Format       Format
+	Out          *os.File
+	Workers      int // 0 for none
+	Unordered    bool
+	Notef        func(format string, args ...any)
+
+	printed, unwritten, scanned, total atomic.Int64
+}
+
+// Printed returns how many messages have been kept and written.
+func (j *Job) Printed() uint64 { return uint64(j.printed.Load()) }
+
+// Unwritten returns about how many messages have been read and wait to be written. It may be called during Run.
+func (j *Job) Unwritten() uint64 { return uint64(j.unwritten.Load()) }
+
+// Progress returns how many messages have been looked at, and of how many. It may be called during Run.
+func (j *Job) Progress() (done, total int64) { return j.scanned.Load(), j.total.Load() }
+
+// ErrClosedPipe reports that the reader of Out has gone.
+var ErrClosedPipe = errors.New("standard output is closed")
+
+// errDone ends a run that has reached its bound or its limit.
+var errDone = errors.New("done")
+
+// Run prints until the selection or ctx ends. Whatever stops it, it first writes all that it has read.
+func (j *Job) Run(ctx context.Context) (err error) {
+	// Messages point into a mapping, and the file under it can be cut short.
+	if fault := sys.Guard(func() { err = j.run(ctx) }); fault != nil {
+		return fmt.Errorf("reading %s: %w", j.Path, fault)
+	}
+	return err
+}
+
+func (j *Job) run(ctx context.Context) (err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	t, span, err := j.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.Close()) }()
+	j.total.Store(int64(min(span.next-min(span.first, span.next), math.MaxInt64)))
+
+	out := newOutlet(j.Out)
+	if j.Name != "" {
+		out.commit = t.CommitThrough
+	} else {
+		out.widen()
+	}
+	if j.Follow {
+		out.onClose(func() { stop(ErrClosedPipe) })
+	}
+	s := scanner{job: j, tailer: t, span: span, pipeline: newPipeline(j, out, span)}
+	defer s.pipeline.close()
+	context.AfterFunc(ctx, func() { s.stopped.Store(true) })
+
+	readErr := s.scan(ctx)
+	// The limit may be reached before the place where reading failed.
+	if err = s.pipeline.flush(); err == nil {
+		err = readErr
+	}
+	if errors.Is(err, errDone) {
+		err = span.damage
+	}
+	if finishErr := out.finish(); finishErr != nil {
+		return finishErr
+	}
+	return err
+}
+
+// scanner feeds messages from the tailer to the pipeline.
+type scanner struct {
+	job      *Job
+	tailer   *tailer.Tailer
+	span     span
+	pipeline *pipeline
+	stopped  atomic.Bool // cheaper than asking the context at each message
+}
+
+// scan returns why it stopped, which is never nil.
+func (s *scanner) scan(ctx context.Context) error {
+	j := s.job
+	if s.span.empty || j.Limit == 0 {
+		return errDone
+	}
+	if j.Reverse {
+		for msg, err := range s.tailer.Backward() {
+			if err == nil && msg.Index < s.span.first {
+				break
+			}
+			if err = s.take(ctx, &msg, err); err != nil {
+				return err
+			}
+			if msg.Index == s.span.first && s.span.first > 0 {
+				break
+			}
+		}
+		return errDone
+	}
+	for s.tailer.NextIndex() < s.span.bound {
+		msg, ok, err := s.tailer.TryNext()
+		if !ok && err == nil {
+			if !j.Follow || s.span.damage != nil {
+				break
+			}
+			msg, err = s.wait(ctx)
+		}
+		if err == nil && msg.Index >= s.span.bound {
+			break
+		}
+		if err = s.take(ctx, &msg, err); err != nil {
+			return err
+		}
+	}
+	return errDone
+}
+
+// wait writes what is pending, and then waits for the next message.
+func (s *scanner) wait(ctx context.Context) (tailer.Message, error) {
+	if err := s.pipeline.flush(); err != nil {
+		return tailer.Message{}, err
+	}
+	if until := s.job.Until; !until.IsZero() {
+		// A message stamped just before the bound may appear a little after it.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, until.Add(100*time.Millisecond), errDone)
+		defer cancel()
+	}
+	for out := s.pipeline.out; out.owesCommit() && ctx.Err() == nil; {
+		brief, cancel := context.WithTimeout(ctx, longestPoll)
+		msg, err := s.tailer.Next(brief)
+		cancel()
+		if err == nil || !errors.Is(err, brief.Err()) {
+			return msg, err
+		}
+		if err := out.settle(); err != nil {
+			return msg, err
+		}
+	}
+	msg, err := s.tailer.Next(ctx)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		err = context.Cause(ctx)
+	}
+	return msg, err
+}
+
+// take deals with the result of one read.
+func (s *scanner) take(ctx context.Context, msg *tailer.Message, err error) error {
+	if err != nil {
+		return s.skip(err)
+	}
+	if s.span.checkEach {
+		j, t := s.job, msg.Time()
+		if !j.Until.IsZero() && t.After(j.Until) {
+			return errDone
+		}
+		if msg.Index < s.span.first || t.Before(j.Since) {
+			return nil
+		}
+	}
+	if err := s.pipeline.add(msg); err != nil {
+		return err
+	}
+	if s.stopped.Load() {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// skip reports a gap or a rewind, in its place among the messages. It returns any other error.
+func (s *scanner) skip(err error) error {
+	if !passable(err) {
+		return err
+	}
+	if err := s.pipeline.flush(); err != nil {
+		return err
+	}
+	s.job.Notef("%v", err)
+	return nil
+}
+
+// passable reports whether a tailer goes on after err.
+func passable(err error) bool {
+	return errors.As(err, new(*queue.GapError)) || errors.As(err, new(*queue.RewindError))
+}

@@ -1,0 +1,123 @@
+package dump
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/chronq/chronq/internal/core"
+)
+
+// readerPatience is how long the end of a run waits for a pipe's reader to take more.
+const readerPatience = time.Second
+
+// outlet writes output, and commits a message once it has really gone out: when
+// it is wholly written and, into a pipe, when the reader has taken it too.
+type outlet struct {
+	file    *os.File
+	fd      int
+	isPipe  bool
+	commit  func(core.Position) error // nil without a name
+	written int64
+	marks   []mark // not yet committed; their ends count from the start of the output
+}
+
+func newOutlet(f *os.File) *outlet {
+	info, err := f.Stat()
+	return &outlet{file: f, fd: int(f.Fd()), isPipe: err == nil && info.Mode()&fs.ModeNamedPipe != 0}
+}
+
+// write takes marks whose ends count from the start of p.
+func (o *outlet) write(p []byte, marks []mark) error {
+	if len(p) == 0 {
+		return nil
+	}
+	if o.commit != nil {
+		for _, m := range marks {
+			o.marks = append(o.marks, mark{o.written + m.end, m.pos})
+		}
+	}
+	n, err := o.file.Write(p)
+	o.written += int64(n)
+	if errors.Is(err, syscall.EPIPE) {
+		return ErrClosedPipe
+	}
+	return err
+}
+
+// cover records that what has been written accounts for every message through pos.
+func (o *outlet) cover(pos core.Position) {
+	if o.commit == nil {
+		return
+	}
+	if n := len(o.marks); n > 0 && o.marks[n-1].end == o.written {
+		o.marks = o.marks[:n-1]
+	}
+	o.marks = append(o.marks, mark{o.written, pos})
+}
+
+func (o *outlet) owesCommit() bool { return len(o.marks) > 0 }
+
+// settle commits what has gone out so far.
+func (o *outlet) settle() error {
+	if !o.owesCommit() {
+		return nil
+	}
+	return o.commitThrough(o.written - o.unread())
+}
+
+func (o *outlet) commitThrough(end int64) error {
+	n := 0
+	for n < len(o.marks) && o.marks[n].end <= end {
+		n++
+	}
+	if n == 0 {
+		return nil
+	}
+	pos := o.marks[n-1].pos
+	o.marks = append(o.marks[:0], o.marks[n:]...)
+	return o.commit(pos)
+}
+
+// finish waits to see whether the reader takes the rest or goes away. One that
+// does neither may be waiting for this process to end, so it is trusted with the rest.
+func (o *outlet) finish() error {
+	if !o.owesCommit() {
+		return nil
+	}
+	unread, since := o.unread(), time.Now()
+	for unread > 0 && time.Since(since) < readerPatience {
+		if o.closedWithin(2) {
+			return o.settle()
+		}
+		if now := o.unread(); now < unread {
+			unread, since = now, time.Now()
+		}
+	}
+	return o.commitThrough(o.written)
+}
+
+// onClose calls f when the reader of a pipe goes away, which an idle writer would never notice.
+func (o *outlet) onClose(f func()) {
+	if !o.isPipe {
+		return
+	}
+	go func() {
+		if o.closedWithin(-1) {
+			f()
+		}
+	}()
+}
+
+func (o *outlet) closedWithin(milliseconds int) bool {
+	fds := []unix.PollFd{{Fd: int32(o.fd)}}
+	for {
+		if _, err := unix.Poll(fds, milliseconds); !errors.Is(err, unix.EINTR) {
+			return fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
+		}
+	}
+}
