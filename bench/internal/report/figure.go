@@ -1,0 +1,110 @@
+// Package report collects figures, judges them against targets, and prints and plots them.
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+// Unit is what a figure counts. Less is better, but for Rate.
+type Unit string
+
+// The units.
+const (
+	Nanos   Unit = "ns"
+	Bytes   Unit = "B"
+	Count   Unit = "count"
+	Percent Unit = "%"
+	Rate    Unit = "MB/s"
+)
+
+// Format prints v with three significant digits.
+func (u Unit) Format(v float64) string {
+	name, step, larger := string(u), 1000.0, []string(nil)
+	switch u {
+	case Count:
+		return digits(v)
+	case Nanos:
+		larger = []string{"µs", "ms", "s"}
+	case Bytes:
+		step, larger = 1024, []string{"KiB", "MiB", "GiB"}
+	}
+	for ; math.Abs(v) >= step && len(larger) > 0; larger = larger[1:] {
+		v, name = v/step, larger[0]
+	}
+	return digits(v) + " " + name
+}
+
+func digits(v float64) string {
+	if math.Abs(v) >= 100 {
+		return fmt.Sprintf("%.0f", v)
+	}
+	return fmt.Sprintf("%.3g", v)
+}
+
+// Key is a figure's place in the report.
+type Key struct {
+	Table  string `json:"table"`
+	Row    string `json:"row"`
+	Column string `json:"column"`
+}
+
+// Figure is one quantity, measured one or more times.
+type Figure struct {
+	Key
+	X      float64   `json:"x,omitempty"` // orders the columns: a size, or a percentile
+	Unit   Unit      `json:"unit"`
+	Runs   []float64 `json:"runs"`
+	Best   float64   `json:"best"`
+	Median float64   `json:"median"`
+}
+
+// Figures holds figures in the order in which they were first measured.
+type Figures []*Figure
+
+// Find returns the figure at k, or nil.
+func (fs Figures) Find(k Key) *Figure {
+	if i := slices.IndexFunc(fs, func(f *Figure) bool { return f.Key == k }); i >= 0 {
+		return fs[i]
+	}
+	return nil
+}
+
+// Add records runs of the figure at k.
+func (fs *Figures) Add(k Key, x float64, unit Unit, runs ...float64) {
+	f := fs.Find(k)
+	if f == nil {
+		f = &Figure{Key: k, X: x, Unit: unit}
+		*fs = append(*fs, f)
+	}
+	f.Runs = append(f.Runs, runs...)
+	sorted := slices.Sorted(slices.Values(f.Runs))
+	n := len(sorted)
+	f.Best, f.Median = sorted[0], (sorted[(n-1)/2]+sorted[n/2])/2
+	if unit == Rate {
+		f.Best = sorted[n-1]
+	}
+}
+
+// AddPercentiles records one run's percentiles of samples, in nanoseconds. It sorts them.
+func (fs *Figures) AddPercentiles(table, row string, samples []int64) {
+	slices.Sort(samples)
+	for _, p := range percentiles {
+		rank := (len(samples)*p.perMillion + 999_999) / 1_000_000
+		fs.Add(Key{table, row, p.name}, float64(p.perMillion)/1e4, Nanos, float64(samples[rank-1]))
+	}
+}
+
+var percentiles = []struct {
+	name       string
+	perMillion int
+}{{"p50", 500_000}, {"p90", 900_000}, {"p99", 990_000}, {"p99.9", 999_000}, {"p99.99", 999_900}, {"max", 1_000_000}}
+
+// SizeColumn names the column of a message size.
+func SizeColumn(size int) string {
+	if size%1024 == 0 {
+		return fmt.Sprintf("%d KiB", size/1024)
+	}
+	return fmt.Sprintf("%d B", size)
+}

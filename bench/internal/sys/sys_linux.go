@@ -1,0 +1,83 @@
+package sys
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Direct is the open flag that bypasses the page cache.
+const Direct = unix.O_DIRECT
+
+// Reserve gives f its first size bytes of disk.
+func Reserve(f *os.File, size int64) error { return unix.Fallocate(int(f.Fd()), 0, 0, size) }
+
+// SyncData is fdatasync.
+func SyncData(f *os.File) error { return unix.Fdatasync(int(f.Fd())) }
+
+// Evict drops from the page cache those pages of f that are clean and not mapped.
+func Evict(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
+// FileSystem names the kind of file system that holds dir.
+func FileSystem(dir string) string {
+	var fs unix.Statfs_t
+	if unix.Statfs(dir, &fs) != nil {
+		return "unknown"
+	}
+	switch fs.Type {
+	case unix.EXT4_SUPER_MAGIC:
+		return "ext4"
+	case unix.XFS_SUPER_MAGIC:
+		return "xfs"
+	case unix.BTRFS_SUPER_MAGIC:
+		return "btrfs"
+	case unix.TMPFS_MAGIC:
+		return "tmpfs"
+	}
+	return fmt.Sprintf("type %#x", fs.Type)
+}
+
+// Processor names the CPU.
+func Processor() string {
+	name, err := procField("/proc/cpuinfo", "model name")
+	if err != nil {
+		return "unknown CPU"
+	}
+	return name
+}
+
+// Resident returns the bytes of memory that this process holds, mapped files included.
+func Resident() (int64, error) {
+	field, err := procField("/proc/self/status", "VmRSS")
+	if err != nil {
+		return 0, err
+	}
+	var kib int64
+	_, err = fmt.Sscan(field, &kib)
+	return kib << 10, err
+}
+
+// Handles counts this process's descriptors, and its mappings of files under dir.
+func Handles(dir string) (descriptors, mappings int, err error) {
+	fds, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return 0, 0, err
+	}
+	maps, err := os.ReadFile("/proc/self/maps")
+	return len(fds), strings.Count(string(maps), dir), err
+}
+
+func procField(path, key string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(text)) {
+		if k, v, _ := strings.Cut(line, ":"); strings.TrimSpace(k) == key {
+			return strings.TrimSpace(v), nil
+		}
+	}
+	return "", fmt.Errorf("no %q in %s", key, path)
+}

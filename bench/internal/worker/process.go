@@ -1,0 +1,73 @@
+package worker
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+// patience is far longer than any command takes. A follower that misses a
+// message would otherwise wait for ever.
+const patience = 2 * time.Minute
+
+// Process is the driver's handle on a worker.
+type Process struct {
+	cmd     *exec.Cmd
+	in      io.WriteCloser
+	answers *bufio.Scanner
+}
+
+// Start runs cmd as a worker.
+func Start(cmd *exec.Cmd) (*Process, error) {
+	cmd.Stderr = os.Stderr
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	return &Process{cmd, in, bufio.NewScanner(out)}, cmd.Start()
+}
+
+// Do sends c and waits for the answer.
+func (p *Process) Do(c Command) (span Span, err error) {
+	defer time.AfterFunc(patience, p.Kill).Stop()
+	if _, err := fmt.Fprintln(p.in, c); err != nil {
+		return span, fmt.Errorf("%s: %w", c.Op, err)
+	}
+	if !p.answers.Scan() {
+		return span, fmt.Errorf("%s: the worker died, or gave no answer in %v", c.Op, patience)
+	}
+	answer := p.answers.Text()
+	if _, err := fmt.Sscanf(answer, "ok %d %d", &span.Start, &span.End); err != nil {
+		return span, fmt.Errorf("%s: %s", c.Op, strings.TrimPrefix(answer, "error "))
+	}
+	return span, nil
+}
+
+// Kill ends the worker at once; Stop must still follow.
+func (p *Process) Kill() { _ = p.cmd.Process.Kill() } // it may have ended by itself
+
+// Stop lets the worker finish and waits for it.
+func (p *Process) Stop() error { return errors.Join(p.in.Close(), p.cmd.Wait()) }
+
+// Samples reads the nanoseconds that a worker wrote to path.
+func Samples(path string) ([]int64, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	samples := make([]int64, len(raw)/8)
+	for i := range samples {
+		samples[i] = int64(binary.LittleEndian.Uint64(raw[8*i:]))
+	}
+	return samples, nil
+}

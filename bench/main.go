@@ -1,0 +1,77 @@
+// Command bench measures chronq against its speed targets, beside its peers.
+// Run it with -list to see the rows and contenders; README.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"text/tabwriter"
+
+	"github.com/chronq/chronq/bench/internal/contender"
+)
+
+type config struct {
+	rows, contenders string
+	dir, tmpfs, logs string
+	out, profile     string
+	runs, rounds     int
+	scale            float64
+}
+
+func main() {
+	err := runAsChild()
+	if errors.Is(err, errNotChild) {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		err = run(ctx, os.Args[1:], os.Stdout)
+		stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	var c config
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.StringVar(&c.rows, "rows", "speed", "rows or groups of rows to measure, with commas between")
+	flags.StringVar(&c.contenders, "contenders", "go", "contenders, with commas between; or go, java, all")
+	flags.StringVar(&c.dir, "dir", "out", "directory on the file system to measure; what is put there is removed")
+	flags.StringVar(&c.tmpfs, "tmpfs", "/dev/shm", "a tmpfs directory, for wide-tmpfs")
+	flags.StringVar(&c.logs, "logs", "", "directory of *.log files whose lines the wide rows also use")
+	flags.StringVar(&c.out, "out", "out", "directory for the JSON and the plots")
+	flags.StringVar(&c.profile, "profile", "", "directory for a CPU profile of each Go process")
+	flags.IntVar(&c.runs, "runs", 4, "runs of a contender in a row")
+	flags.IntVar(&c.rounds, "rounds", 3, "rounds through all the contenders")
+	flags.Float64Var(&c.scale, "scale", 1, "multiplies every message count and volume")
+	list := flags.Bool("list", false, "list the rows and contenders")
+	_ = flags.Parse(args) // exits on an error
+	switch {
+	case *list:
+		return printList(out)
+	case flags.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q: choose rows with -rows", flags.Arg(0))
+	case c.runs < 1 || c.rounds < 1 || !(c.scale > 0):
+		return errors.New("-runs, -rounds and -scale must be above zero")
+	}
+	return measure(ctx, c, args, out)
+}
+
+func printList(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "row\tgroup\t")
+	for _, r := range rows {
+		fmt.Fprintf(w, "%s\t%s\t%s\n", r.name, r.group, r.about)
+	}
+	fmt.Fprintln(w, "\ncontender\tgroup\t")
+	for _, c := range contender.All {
+		fmt.Fprintf(w, "%s\t%s\t%s\n", c.Name, groupOf(c), c.Guarantees)
+	}
+	return w.Flush()
+}
