@@ -112,7 +112,7 @@ func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error
 	case damaged && c.tornRoll && !whole:
 		return false, nil
 	case damaged:
-		if s = c.dir.salvage(name); s == nil {
+		if s, err = c.dir.salvage(name), nil; s == nil {
 			return true, c.lose(damage)
 		}
 	case err != nil:

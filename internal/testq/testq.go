@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
@@ -132,6 +133,16 @@ func Overwrite(t testing.TB, path string, offset int64, b []byte) {
 	defer f.Close()
 	_, err = f.WriteAt(b, offset)
 	require.NoError(t, err)
+}
+
+// SkipSyncs spares a test that makes thousands of segments the wait for the disk.
+func SkipSyncs(t testing.TB) {
+	t.Cleanup(sys.Intercept(func(c sys.Call, do func() error) error {
+		if c.Op == sys.OpSync || c.Op == sys.OpSyncRange {
+			return nil
+		}
+		return do()
+	}))
 }
 
 // Clock is a clock for appender.WithClock that moves only when told.

@@ -1,0 +1,210 @@
+package appender_test
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/roll"
+)
+
+func names(t *testing.T, dir string) (all []string) {
+	for _, path := range testq.Segments(t, dir) {
+		all = append(all, filepath.Base(path))
+	}
+	return all
+}
+
+func TestCyclesFollowTheClockForwardOnly(t *testing.T) {
+	clock := testq.NewClock(time.Date(2030, 1, 1, 23, 59, 59, 0, time.UTC))
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir, appender.WithClock(clock.Now))
+	r := testq.Tailer(t, dir)
+	var times []string
+	step := func(d time.Duration) {
+		clock.Add(d)
+		testq.Fill(t, a, 1)
+		msg, ok, err := r.TryNext()
+		require.True(t, ok, err)
+		times = append(times, msg.Time().UTC().Format("2006-01-02 15:04:05.000"))
+	}
+	step(999 * time.Millisecond)
+	step(time.Millisecond)
+	step(400 * 24 * time.Hour) // over many cycles without a file
+	step(-100 * 24 * time.Hour)
+	require.NoError(t, a.Close())
+	a = testq.Appender(t, dir, appender.WithClock(clock.Now))
+	step(0)
+
+	assert.Equal(t, []string{"2030-01-01 23:59:59.999", "2030-01-02 00:00:00.000", "2031-02-06 00:00:00.000",
+		"2031-02-06 00:00:00.000", "2031-02-06 00:00:00.000"}, times)
+	assert.Equal(t, []string{"000000000001-20300101T000000.cq", "000000000002-20300102T000000.cq",
+		"000000000003-20310206T000000.cq", "000000000004-20310206T000000.cq"}, names(t, dir))
+}
+
+func TestTheTimeOfABurstExpires(t *testing.T) {
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir)
+	r := testq.Tailer(t, dir)
+	for range 20000 {
+		_, _ = a.Append(nil)
+	}
+	require.NoError(t, r.MoveToEnd())
+	time.Sleep(300 * time.Millisecond)
+	before := time.Now().Truncate(time.Millisecond)
+	testq.Fill(t, a, 1)
+	msg, _, err := r.TryNext()
+	require.NoError(t, err)
+	assert.WithinRange(t, msg.Time(), before.Add(-time.Millisecond), time.Now())
+}
+
+func TestSegmentsKeepToTheirSizeAndNeverChangeOnceFinished(t *testing.T) {
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 1000, small)
+	before := map[string][]byte{}
+	for _, path := range testq.Segments(t, dir) {
+		b, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.LessOrEqual(t, len(b), 8<<10)
+		before[path] = b
+	}
+	a := testq.Appender(t, dir)
+	assert.Equal(t, appender.Recovery{}, a.Recovered())
+	testq.Fill(t, a, 1000)
+	for path, want := range before {
+		b, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, want, b)
+	}
+}
+
+func TestAQueueOfOneMessageIsSmallAndPrivate(t *testing.T) {
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 1)
+	var bytes int64
+	var all []string
+	require.NoError(t, filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		bytes += max(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512)
+		all = append(all, info.Name())
+		assert.Zero(t, info.Mode()&0o007, info.Name())
+		return err
+	}))
+	assert.Less(t, bytes, int64(256<<10))
+	assert.Equal(t, []string{"q", names(t, dir)[0], "tailers", "wake"}, all)
+}
+
+func TestSegmentsAreTheTruth(t *testing.T) {
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir, small)
+	testq.Fill(t, a, 200)
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	for _, e := range entries {
+		if _, segment := roll.ParseName(e.Name()); !segment {
+			require.NoError(t, os.RemoveAll(filepath.Join(dir, e.Name())))
+		}
+	}
+	_, err = appender.Open(dir)
+	require.ErrorIs(t, err, queue.ErrLocked)
+	testq.Fill(t, a, 200)
+	require.NoError(t, a.Close())
+	testq.Write(t, dir, 1)
+	testq.Expect(t, testq.Tailer(t, dir), 0, 401)
+}
+
+func TestACutWakeFileDoesNoHarm(t *testing.T) {
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir)
+	require.NoError(t, os.Truncate(filepath.Join(dir, "wake"), 0))
+	for range 5000 {
+		_, err := a.Append(nil)
+		if err != nil {
+			require.NoError(t, err)
+		}
+	}
+	assert.Len(t, testq.ReadAll(t, dir), 5000)
+}
+
+func TestASegmentCutUnderTheAppenderIsAnError(t *testing.T) {
+	for _, size := range []int64{0, 80 << 10} {
+		dir := t.TempDir()
+		a := testq.Appender(t, dir, appender.WithSyncOnRequest())
+		testq.Fill(t, a, 1000)
+		if _, err := a.AppendInPlace(1, func([]byte) (int, error) { return 1, os.Truncate(testq.Segments(t, dir)[0], size) }); err != nil {
+			require.ErrorIs(t, err, queue.ErrFailed)
+		}
+		_, err := a.Append([]byte("x"))
+		require.ErrorIs(t, err, queue.ErrFailed)
+		require.ErrorIs(t, a.Sync(), queue.ErrFailed)
+		require.ErrorContains(t, a.Close(), "cut short")
+	}
+}
+
+func TestResourcesStayFlatOverManyRolls(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it counts in /proc")
+	}
+	testq.SkipSyncs(t)
+	dir := testq.Dir(t)
+	count := func() [3]int {
+		fds, err := os.ReadDir("/proc/self/fd")
+		require.NoError(t, err)
+		maps, err := os.ReadFile("/proc/self/maps")
+		require.NoError(t, err)
+		return [3]int{len(fds), strings.Count(string(maps), dir), runtime.NumGoroutine()}
+	}
+	before := count()
+	a := testq.Appender(t, dir, appender.WithSegmentSize(4096), appender.WithSyncOnRequest())
+	r := testq.Tailer(t, dir)
+	for i := range 10000 {
+		_, err := a.Append(make([]byte, 1000))
+		require.NoError(t, err)
+		_, err = r.Next(t.Context())
+		require.NoError(t, err)
+		if i%1000 == 0 {
+			for kind, n := range count() {
+				require.Less(t, n, before[kind]+140)
+			}
+		}
+	}
+	require.Len(t, testq.Segments(t, dir), 10000)
+	require.NoError(t, errors.Join(a.Close(), r.Close()))
+	for kind, n := range count() {
+		assert.LessOrEqual(t, n, before[kind]+kind/2, "a worker may be just leaving")
+	}
+}
+
+func TestBadOptionsAndPaths(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "q")
+	for want, opt := range map[string]appender.Option{
+		"from 4 KiB":   appender.WithSegmentSize(100),
+		"to 1 GiB":     appender.WithSegmentSize(2 << 30),
+		"whole second": appender.WithCycle(roll.Every(time.Millisecond)),
+		"above zero":   appender.WithSyncInterval(0),
+		"negative":     appender.WithRetention(roll.Retention{MaxAge: -1}),
+		"file mode":    appender.WithFileMode(0o400),
+	} {
+		_, err := appender.Open(dir, opt)
+		assert.ErrorContains(t, err, want)
+	}
+	assert.NoDirExists(t, dir)
+
+	require.NoError(t, os.WriteFile(dir, nil, 0o600))
+	_, err := appender.Open(dir)
+	assert.ErrorContains(t, err, "is a file")
+	_, err = appender.Open("")
+	assert.ErrorContains(t, err, "empty")
+	testq.Write(t, filepath.Join(t.TempDir(), "with", "new", "parents"), 1)
+}

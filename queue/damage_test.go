@@ -1,0 +1,330 @@
+package queue_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/tailer"
+)
+
+var small = appender.WithSegmentSize(8 << 10)
+
+func frames(t *testing.T, dir string) (all []queue.Frame) {
+	for f, err := range queue.Frames(dir) {
+		if err != nil {
+			require.NoError(t, err)
+		}
+		all = append(all, f)
+	}
+	return all
+}
+
+func contents(t *testing.T, dir string) map[string][]byte {
+	files := map[string][]byte{}
+	require.NoError(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
+		if err == nil && !e.IsDir() {
+			files[path], err = os.ReadFile(path)
+		}
+		return err
+	}))
+	return files
+}
+
+func verify(t *testing.T, dir string) queue.Report {
+	report, err := queue.Verify(t.Context(), dir, nil)
+	require.NoError(t, err)
+	return report
+}
+
+// repair repairs dir, checks that it was left alone, and returns the new queue with the indexes that it lacks.
+func repair(t *testing.T, dir string) (repaired string, lost []uint64, report queue.Report) {
+	before := contents(t, dir)
+	repaired = testq.Dir(t)
+	report, err := queue.Repair(t.Context(), dir, repaired, nil)
+	require.NoError(t, err)
+	require.Equal(t, before, contents(t, dir))
+	r := testq.Tailer(t, repaired)
+	for i := range r.NextIndex() {
+		lost = append(lost, i)
+	}
+	for msg, err := range r.All() {
+		if gap, ok := errors.AsType[*queue.GapError](err); ok && gap.Repaired {
+			lost = append(lost, span(gap.First, gap.Next)...)
+		} else if err != nil || testq.Message(msg.Index) != string(msg.Data) {
+			require.Fail(t, "wrong message", "%d %q %v", msg.Index, msg.Data, err)
+		}
+	}
+	return repaired, lost, report
+}
+
+func span(first, next uint64) (all []uint64) {
+	for i := first; i < next; i++ {
+		all = append(all, i)
+	}
+	return all
+}
+
+func TestDamage(t *testing.T) {
+	// Three epochs of one segment each; the middle one has several index entries.
+	const second, third, end = 100, 4100, 4200
+	type files struct {
+		segments []string
+		at       func(index uint64) int64
+	}
+	put := func(segment int, offset int64, b []byte) func(*testing.T, files) {
+		return func(t *testing.T, q files) { testq.Overwrite(t, q.segments[segment], offset, b) }
+	}
+	inFrame := func(segment int, index uint64, offset int64, b ...byte) func(*testing.T, files) {
+		return func(t *testing.T, q files) { put(segment, q.at(index)+offset, b)(t, q) }
+	}
+	for name, c := range map[string]struct {
+		do          func(*testing.T, files)
+		first, next uint64 // what is lost
+		stopsAt     uint64 // where a tailer gets an error; 0 for nowhere
+		reason      string
+	}{
+		"a bit of a message":               {inFrame(1, 1000, 20, 0xff), 1000, 1001, 1000, "checksum"},
+		"a bit of a batch":                 {inFrame(1, 1013, 40, 0xff), 1013, 1016, 1013, "checksum"},
+		"a huge length":                    {inFrame(1, 1000, 0, 0xff, 0xff, 0xff, 0x1f), 1000, 1001, 1000, "length"},
+		"a word of zeros":                  {inFrame(1, 1000, 0, 0, 0, 0, 0), 1000, 1001, 1000, "missing"},
+		"an unknown kind":                  {inFrame(1, 1000, 3, 0x70), 1000, 1001, 1000, "checksum"},
+		"the very last frame":              {inFrame(2, end-3, 20, 0xff), end - 3, end, end - 3, "checksum"},
+		"a header":                         {put(1, 40, []byte{0xff}), 0, 0, second, "header"},
+		"a header, its copy and the marks": {put(1, 0, make([]byte, layout.HeadSize)), 0, 0, second, "header"},
+		"a header's copy":                  {put(1, 1560, []byte("xx")), 0, 0, 0, "copy"},
+		"one mark":                         {put(1, 513, []byte("xx")), 0, 0, 0, "mark"},
+		"the other mark":                   {put(1, 1025, []byte("xx")), 0, 0, 0, "mark"},
+		"both marks":                       {put(1, 513, bytes.Repeat([]byte{1}, 600)), 0, 0, second, "marks"},
+		"index entries":                    {put(1, int64(layout.EntryOffset(1)), bytes.Repeat([]byte{1}, 32)), 0, 0, 0, "index"},
+		"a file cut short":                 {func(t *testing.T, q files) { require.NoError(t, os.Truncate(q.segments[1], q.at(3000)+9)) }, 3000, third, 3000, "cut short"},
+		"the last file cut":                {func(t *testing.T, q files) { require.NoError(t, os.Truncate(q.segments[2], q.at(4160))) }, 4160, end, 4160, "cut short"},
+		"a file cut to nothing":            {func(t *testing.T, q files) { require.NoError(t, os.Truncate(q.segments[1], 0)) }, second, third, second, "too short"},
+		"another queue's segment": {func(t *testing.T, q files) {
+			other := t.TempDir()
+			testq.Write(t, other, second)
+			testq.Write(t, other, 10)
+			require.NoError(t, os.Rename(testq.Segments(t, other)[1], q.segments[1]))
+		}, second, third, second, "another queue"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			for _, n := range []int{second, third - second, end - third} {
+				testq.Write(t, dir, n)
+			}
+			require.NoError(t, queue.SetTailer(dir, "reader", 4120))
+			all := frames(t, dir)
+			q := files{testq.Segments(t, dir), func(index uint64) int64 {
+				return all[slices.IndexFunc(all, func(f queue.Frame) bool { return f.Index == index && f.Count > 0 })].Offset
+			}}
+			c.do(t, q)
+
+			r := testq.Tailer(t, dir)
+			if c.stopsAt == 0 {
+				testq.Expect(t, r, 0, end)
+				require.NoError(t, r.MoveTo(1800))
+				testq.Expect(t, r, 1800, 1801)
+			} else {
+				testq.Expect(t, r, 0, c.stopsAt)
+				_, _, err := r.TryNext()
+				damage, ok := errors.AsType[*queue.DamageError](err)
+				require.True(t, ok, err)
+				assert.Equal(t, c.stopsAt, damage.First)
+				assert.ErrorContains(t, err, c.reason)
+				_, _, again := r.TryNext()
+				assert.Equal(t, err, again, "damage is never skipped unasked")
+				if damage.Next > damage.First {
+					require.NoError(t, r.MoveTo(damage.Next))
+					testq.Expect(t, r, damage.Next, end)
+				}
+			}
+
+			found := verify(t, dir).Damage
+			require.Len(t, found, 1)
+			assert.Contains(t, q.segments, found[0].File)
+			assert.Contains(t, found[0].Reason, c.reason)
+			assert.Equal(t, span(c.first, c.next), span(found[0].First, found[0].Next))
+			if c.stopsAt > second {
+				assert.Equal(t, q.at(c.first), found[0].Offset)
+			}
+
+			repaired, lost, report := repair(t, dir)
+			assert.Equal(t, span(c.first, c.next), lost)
+			assert.Equal(t, found, report.Damage)
+			assert.EqualValues(t, end-len(lost), report.Messages)
+			assert.Equal(t, verify(t, repaired).Gaps, report.Gaps)
+			testq.Expect(t, testq.Tailer(t, repaired, tailer.Named("reader")), 4120, 4150)
+			assert.EqualValues(t, end, testq.Appender(t, repaired).NextIndex())
+		})
+	}
+}
+
+func TestRepairSavesEveryIntactFrame(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	dir := t.TempDir()
+	testq.Write(t, dir, 3000, appender.WithSegmentSize(128<<10))
+	for range 8 { // each round damages the repair of the last, gap frames too
+		var want []uint64
+		before := contents(t, dir)
+		all := frames(t, dir)
+		for range 1 + random.IntN(30) {
+			f := all[random.IntN(len(all))]
+			testq.Overwrite(t, f.File, f.Offset+random.Int64N(16), bytes.Repeat([]byte{byte(random.IntN(3) * 20)}, 1+random.IntN(300)))
+		}
+		after := contents(t, dir)
+		for _, f := range all {
+			from, to := f.Offset, f.Offset+int64(layout.FrameSize(f.Length))
+			if f.Kind == "gap" || !bytes.Equal(before[f.File][from:to], after[f.File][from:to]) {
+				want = append(want, span(f.Index, f.Index+f.Count)...)
+			}
+		}
+		var lost []uint64
+		dir, lost, _ = repair(t, dir)
+		require.Equal(t, want, lost)
+		copied := filepath.Join(t.TempDir(), "copy")
+		require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
+		dir = copied
+	}
+}
+
+func TestSegmentsDeletedByHand(t *testing.T) {
+	dir := t.TempDir()
+	testq.Write(t, dir, 1000, small)
+	segments, starts := testq.Segments(t, dir), map[string]uint64{}
+	for _, f := range slices.Backward(frames(t, dir)) {
+		starts[f.File] = f.Index
+	}
+	from, to, last := starts[segments[2]], starts[segments[4]], starts[segments[len(segments)-1]]
+	for _, path := range []string{segments[2], segments[3], segments[len(segments)-1]} {
+		require.NoError(t, os.Remove(path))
+	}
+
+	r := testq.Tailer(t, dir)
+	testq.Expect(t, r, 0, from)
+	_, _, err := r.TryNext()
+	assert.Equal(t, &queue.GapError{First: from, Next: to}, err)
+	testq.Expect(t, r, to, last)
+	_, _, err = r.TryNext()
+	require.ErrorContains(t, err, "the segment is missing")
+	_, err = appender.Open(dir)
+	require.ErrorContains(t, err, "the segment is missing", "its indexes must not be used again unasked")
+
+	require.Len(t, verify(t, dir).Damage, 2)
+	repaired, lost, _ := repair(t, dir)
+	assert.Equal(t, span(from, to), lost)
+	assert.Equal(t, last, testq.Appender(t, repaired).NextIndex())
+}
+
+func TestAFileCutUnderATailerIsAnError(t *testing.T) {
+	for name, synced := range map[string]bool{"durable": true, "not yet durable": false} {
+		for _, read := range []uint64{1, 6} { // in a frame of its own, and in a batch
+			t.Run(name, func(t *testing.T) {
+				dir := t.TempDir()
+				a := testq.Appender(t, dir, appender.WithSyncOnRequest())
+				testq.Fill(t, a, 100)
+				if synced {
+					require.NoError(t, a.Close())
+				}
+				r := testq.Tailer(t, dir)
+				testq.Expect(t, r, 0, read)
+				require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
+				for range 2 {
+					_, _, err := r.TryNext()
+					require.ErrorContains(t, err, "cut short")
+				}
+			})
+		}
+	}
+}
+
+func TestACopyOfALiveQueueIsAPrefixOrSaysWhatIsMissing(t *testing.T) {
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir, appender.WithSegmentSize(64<<10))
+	for range 10 {
+		copied := filepath.Join(t.TempDir(), "copy")
+		cp := exec.Command("cp", "-r", dir, copied)
+		require.NoError(t, cp.Start())
+		for range 10 {
+			testq.Fill(t, a, 200)
+			require.NoError(t, a.Sync())
+		}
+		_ = cp.Wait() // it fails if the spare segment was renamed under it
+
+		successor, err := appender.Open(copied)
+		if err != nil {
+			require.ErrorAs(t, err, new(*queue.DamageError))
+			var lost []uint64
+			copied, lost, _ = repair(t, copied)
+			successor = testq.Appender(t, copied)
+			if len(lost) > 0 {
+				continue
+			}
+		}
+		testq.Expect(t, testq.Tailer(t, copied), 0, successor.NextIndex())
+		require.NoError(t, successor.Close())
+	}
+}
+
+func TestASegmentCopiedTooEarlyIsDamageNotTheEnd(t *testing.T) {
+	dir := t.TempDir()
+	a := testq.Appender(t, dir, small)
+	testq.Fill(t, a, 10)
+	first := testq.Segments(t, dir)[0]
+	early := contents(t, dir)[first]
+	testq.Fill(t, a, 200)
+	require.NoError(t, a.Close())
+	require.NoError(t, os.WriteFile(first, early, 0o600))
+
+	r := testq.Tailer(t, dir)
+	testq.Expect(t, r, 0, 10)
+	_, _, err := r.TryNext()
+	require.ErrorAs(t, err, new(*queue.DamageError))
+	require.Len(t, verify(t, dir).Damage, 1)
+}
+
+func TestADamagedPosition(t *testing.T) {
+	dir := t.TempDir()
+	testq.Write(t, dir, 10)
+	require.NoError(t, queue.SetTailer(dir, "a", 5))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "tailers", "a.pos"), []byte("5\n"), 0o600))
+	_, err := tailer.Open(dir, tailer.Named("a"))
+	require.ErrorAs(t, err, new(*queue.DamageError))
+	require.Len(t, verify(t, dir).Damage, 1)
+
+	repaired, _, _ := repair(t, dir)
+	testq.Expect(t, testq.Tailer(t, repaired, tailer.Named("a")), 0, 10)
+	require.NoError(t, queue.SetTailer(dir, "a", 7))
+	testq.Expect(t, testq.Tailer(t, dir, tailer.Named("a")), 7, 10)
+}
+
+func TestRepairLeavesNothingWhenItCannotFinish(t *testing.T) {
+	dir, parent := testq.Dir(t), t.TempDir()
+	testq.Write(t, dir, 1000, small)
+	for _, newDir := range []string{"", dir, filepath.Join(dir, "new"), filepath.Dir(dir)} {
+		_, err := queue.Repair(t.Context(), dir, newDir, nil)
+		require.Error(t, err, newDir)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := queue.Repair(ctx, dir, filepath.Join(parent, "new"), func(done, total int64) {
+		if done > total/2 {
+			cancel()
+		}
+	})
+	cancel()
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Empty(t, contents(t, parent))
+}
