@@ -92,7 +92,7 @@ func (r *bareReader) Read(want *load.Source, n int) error {
 			}
 			return ErrEmpty
 		}
-		if !want.Check(r.mem[r.offset+bareHeader:][:size]) {
+		if msg := r.mem[r.offset+bareHeader:][:size]; !want.CheckEnds(msg) && !want.Check(msg) {
 			return load.ErrWrong
 		}
 		r.offset += bareSize(size)
@@ -136,7 +136,7 @@ func (s *slot) Read(want *load.Source, n int) error {
 		for word(s.mem, 0).Load() == s.count {
 		}
 		s.count++
-		if !want.Check(s.mem[bareHeader:][:s.size]) {
+		if msg := s.mem[bareHeader:][:s.size]; !want.CheckEnds(msg) && !want.Check(msg) {
 			return load.ErrWrong
 		}
 	}

@@ -32,7 +32,7 @@ func (b bigQueue) Read(want *load.Source, n int) error {
 		if err != nil {
 			return emptyIf(err, bigqueue.ErrEmptyQueue)
 		}
-		if !want.Check(msg) {
+		if !want.CheckEnds(msg) && !want.Check(msg) {
 			return load.ErrWrong
 		}
 		if err := b.Dequeue(); err != nil {

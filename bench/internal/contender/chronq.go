@@ -87,7 +87,7 @@ func (t Tries) Read(want *load.Source, n int) error {
 			return err
 		case !ok:
 			return ErrEmpty
-		case !want.Check(msg.Data):
+		case !want.CheckEnds(msg.Data) && !want.Check(msg.Data):
 			return load.ErrWrong
 		}
 	}
@@ -104,7 +104,7 @@ func (w Waits) Read(want *load.Source, n int) error {
 		if err != nil {
 			return err
 		}
-		if !want.Check(msg.Data) {
+		if !want.CheckEnds(msg.Data) && !want.Check(msg.Data) {
 			return load.ErrWrong
 		}
 	}

@@ -106,7 +106,7 @@ func (j *jetStream) Read(want *load.Source, n int) error {
 		if err != nil {
 			return err
 		}
-		if !want.Check(msg.Data()) {
+		if !want.CheckEnds(msg.Data()) && !want.Check(msg.Data()) {
 			return load.ErrWrong
 		}
 	}

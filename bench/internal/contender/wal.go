@@ -55,7 +55,7 @@ func (r *walReader) Read(want *load.Source, n int) error {
 		if err != nil {
 			return emptyIf(err, wal.ErrNotFound)
 		}
-		if !want.Check(msg) {
+		if !want.CheckEnds(msg) && !want.Check(msg) {
 			return load.ErrWrong
 		}
 	}

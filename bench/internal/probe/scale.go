@@ -69,7 +69,7 @@ func (p *probe) crashVictim() {
 // With these sizes each message takes a segment.
 var smallSegments = appender.WithSegmentSize(4 << 10)
 
-const segmentMessage = 3000
+const segmentMessage = 1000
 
 func (p *probe) segments() {
 	p.src = load.Fixed(segmentMessage)

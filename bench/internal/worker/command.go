@@ -35,7 +35,7 @@ type Command struct {
 	Count    int
 	Start    int64 // by sys.Now; the worker spins until then
 	Interval int64 // nanoseconds
-	EndsOnly bool  // see load.Source
+	EndsOnly bool  // see load.Source.TrustEnds
 	Sampled  bool  // on opening: make room for Count samples
 	Path     string
 }

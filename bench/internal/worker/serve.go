@@ -91,7 +91,9 @@ func (s *server) open(c Command) error {
 	}
 	q := contender.Queue{Dir: c.Path, Size: c.Size, Count: c.Count, Follow: c.Op == OpenFollower}
 	src := load.Fixed(c.Size)
-	src.EndsOnly = c.EndsOnly
+	if c.EndsOnly {
+		src.TrustEnds()
+	}
 	if c.Op == OpenWriter {
 		w, err := s.contender.Writer(q)
 		if err == nil {
