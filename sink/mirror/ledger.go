@@ -1,0 +1,89 @@
+package mirror
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/chronq/chronq/internal/sys"
+)
+
+// LedgerName is the file, in the queue's directory, that ties the queue's end to the stream.
+const LedgerName = "mirror.ledger"
+
+// place says that a queue which ends before Index holds the stream up to Sequence.
+type place struct {
+	Index    uint64
+	Sequence uint64
+	// Time is the stream's timestamp of that message in Unix nanoseconds, or 0 if the mirror never saw it.
+	Time int64
+}
+
+// entry describes one batch. A stream's sequences have holes, so they cannot be worked out
+// from indexes. Instead the entry is durable before the batch is appended, the batch is
+// appended whole or not at all, and it is durable before the next entry is written.
+// So whenever the mirror dies, the queue ends at Before or at After of the newest entry.
+type entry struct {
+	Serial        uint64
+	Source        uint64 // a hash of the stream's name and the subject
+	Created       int64  // when the stream was, in Unix nanoseconds; 0 if not known
+	Before, After place
+}
+
+// The ledger has two slots, each an entry and its CRC-32 in a page of its own. They
+// are written in turn, so a write that a power cut tears leaves the entry before it.
+const slotSize = 4096
+
+type ledger struct {
+	file *sys.File
+	last entry // Serial is 0 if there is none
+}
+
+func openLedger(dir string) (*ledger, error) {
+	path := filepath.Join(dir, LedgerName)
+	file, err := sys.OpenWritable(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		var status sys.Status
+		if status, err = sys.Stat(dir); err == nil {
+			file, err = sys.Create(path, status.Mode&0o666)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	l := &ledger{file: file}
+	data, err := file.ReadAt(0, 2*slotSize)
+	for ; len(data) > 0; data = data[min(slotSize, len(data)):] {
+		var e entry
+		if _, err := binary.Decode(data, binary.LittleEndian, &e); err == nil && bytes.HasPrefix(data, e.encode()) && e.Serial > l.last.Serial {
+			l.last = e
+		}
+	}
+	// A killed mirror's entry may not be on disk yet, and the next write replaces the one that is.
+	if err := errors.Join(err, file.Reserve(0, 2*slotSize), file.Sync(), sys.SyncDir(dir)); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (e entry) encode() []byte {
+	b, _ := binary.Append(nil, binary.LittleEndian, e) // fails only for types of no fixed size
+	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+}
+
+// write makes e the newest entry, durably.
+func (l *ledger) write(e entry) error {
+	e.Serial = l.last.Serial + 1
+	if err := l.file.WriteAt(e.encode(), int(e.Serial%2)*slotSize); err != nil {
+		return err
+	}
+	if err := l.file.Sync(); err != nil {
+		return err
+	}
+	l.last = e
+	return nil
+}

@@ -1,0 +1,229 @@
+// Package mirror fills a local queue from a NATS JetStream stream, so that
+// tailers on this host read at memory speed what was appended on another.
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/sink"
+	"github.com/chronq/chronq/sink/internal/link"
+	"github.com/chronq/chronq/sink/internal/natsconn"
+)
+
+// ErrMismatch reports that the queue is not, or is no longer, a copy of the stream.
+// Mirror into a new directory, or delete the ledger and say where to go on with [WithStartSequence].
+var ErrMismatch = errors.New("the queue does not match the stream")
+
+// ErrBadSource reports a URL, a subject or a connection's option that cannot work.
+var ErrBadSource = errors.New("bad source")
+
+// Mirror is the appender of one queue. It stores the data of each of a stream's messages,
+// in order and once, whatever is killed or loses power. Subjects and headers are not kept.
+type Mirror struct {
+	config
+	dialer *natsconn.Dialer
+
+	running sync.Mutex
+	closing context.Context
+	stop    context.CancelFunc
+	store   *store
+
+	mu    sync.Mutex
+	stats Stats
+}
+
+// Stats describe a mirror since it was opened.
+type Stats struct {
+	Mirrored uint64 // messages made durable in the queue
+	Missing  uint64 // messages that the stream had deleted before they were read; not counted with WithSubject
+	Sequence uint64 // the stream's sequence up to which the queue is durable
+	Lag      uint64 // messages still to come, when the server last said
+	Failures uint64 // times that the mirror had to start over
+	Err      error  // the present outage, or nil
+}
+
+type config struct {
+	nats     []nats.Option
+	appender []appender.Option
+	subject  string
+	start    uint64
+	timeout  time.Duration
+	log      *slog.Logger
+}
+
+// Option changes a default of [Open].
+type Option func(*config)
+
+// WithNATS passes on options of nats.go, such as those for TLS and credentials.
+// Those for dialing, reconnecting and error callbacks are overridden.
+func WithNATS(opts ...nats.Option) Option {
+	return func(c *config) { c.nats = append(c.nats, opts...) }
+}
+
+// WithAppender passes on options for the queue, such as its retention. The mirror syncs each batch in any case.
+func WithAppender(opts ...appender.Option) Option {
+	return func(c *config) { c.appender = append(c.appender, opts...) }
+}
+
+// WithSubject copies only the messages whose subject matches pattern, which may have wildcards.
+func WithSubject(pattern string) Option { return func(c *config) { c.subject = pattern } }
+
+// WithStartSequence says where in the stream to begin, when the directory has no ledger to say so:
+// in a new queue, in place of the stream's oldest message, or in one that has messages already.
+// A queue that has its ledger resumes from that.
+func WithStartSequence(sequence uint64) Option { return func(c *config) { c.start = sequence } }
+
+// WithTimeout sets how long the server may be silent before the mirror connects anew. The default is 10 s.
+func WithTimeout(d time.Duration) Option { return func(c *config) { c.timeout = d } }
+
+// WithLogger sets where outages and missing messages are reported. The default is slog.Default().
+func WithLogger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
+
+// Open opens or creates the queue in dir, as a mirror of the stream at
+// nats://[user:password@|token@]host[:port][,host[:port]...]/STREAM, or tls://... to insist on TLS.
+// It does not connect.
+func Open(dir, url string, opts ...Option) (*Mirror, error) {
+	m := &Mirror{config: config{timeout: natsconn.DefaultTimeout, log: slog.Default()}}
+	for _, opt := range opts {
+		opt(&m.config)
+	}
+	var err error
+	if m.dialer, err = natsconn.NewDialer(url, m.nats); err == nil {
+		err = m.validate()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadSource, err)
+	}
+	source := fnv.New64a()
+	source.Write([]byte(m.dialer.Name + " " + m.subject))
+	if m.store, err = openStore(dir, source.Sum64(), m.start, m.appender); err != nil {
+		return nil, err
+	}
+	m.stats.Sequence = m.store.end.Sequence
+	m.closing, m.stop = context.WithCancel(context.Background())
+	return m, nil
+}
+
+func (m *Mirror) validate() error {
+	stream := m.dialer.Name
+	if strings.ContainsAny(stream, `.*>/\`) || natsconn.CheckSubject(stream, false) != nil {
+		return fmt.Errorf("the URL must end in the name of a stream, as in nats://host/EVENTS, and %q is not one", stream)
+	}
+	if m.subject != "" {
+		if err := natsconn.CheckSubject(m.subject, true); err != nil {
+			return err
+		}
+	}
+	return link.CheckTimeout(m.timeout)
+}
+
+// Run copies messages until Close (nil) or the end of ctx (its error). It waits out a stream that
+// is down or absent, wrong credentials and a full disk. It gives up on [ErrMismatch] and on other faults of the disk.
+func (m *Mirror) Run(ctx context.Context) error { return m.run(ctx, false) }
+
+// CatchUp is like Run, but returns nil once the queue has all that was in the stream at the call.
+// It gives up on what needs a person, such as wrong credentials or no such stream (see [sink.IsHold]).
+func (m *Mirror) CatchUp(ctx context.Context) error { return m.run(ctx, true) }
+
+// fatalError ends a run, where other errors end only its connection.
+type fatalError struct{ error }
+
+func (m *Mirror) run(caller context.Context, once bool) error {
+	if !m.running.TryLock() {
+		return errors.New("the mirror is running already")
+	}
+	defer m.running.Unlock()
+	if m.closing.Err() != nil {
+		return core.ErrClosed
+	}
+	ctx, cancel := context.WithCancel(caller)
+	defer cancel()
+	defer context.AfterFunc(m.closing, cancel)()
+
+	const firstWait, longestWait = 100 * time.Millisecond, 10 * time.Second
+	for wait := firstWait; ; wait = min(2*wait, longestWait) {
+		s := session{Mirror: m, once: once}
+		err := s.run(ctx)
+		if fatal, ok := errors.AsType[fatalError](err); ok {
+			return fatal.error
+		}
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			err = fmt.Errorf("%v: %w", m.dialer, err)
+			if once && sink.IsHold(err) {
+				return err
+			}
+			m.noteFailure(err)
+		}
+		if s.worked {
+			wait = firstWait
+		}
+		select {
+		case <-time.After(wait/2 + rand.N(wait/2)):
+		case <-ctx.Done():
+			if once && caller.Err() == nil {
+				return core.ErrClosed
+			}
+			return caller.Err()
+		}
+	}
+}
+
+// noteFailure logs an outage when it starts or its cause changes.
+func (m *Mirror) noteFailure(err error) {
+	m.mu.Lock()
+	before := m.stats.Err
+	m.stats.Err = err
+	m.stats.Failures++
+	m.mu.Unlock()
+	if before == nil || before.Error() != err.Error() {
+		m.log.Warn("cannot mirror, and will keep trying", "error", err)
+	}
+}
+
+// noteProgress records a sign that the stream can be read.
+func (m *Mirror) noteProgress(mirrored, missing, lag uint64) {
+	m.mu.Lock()
+	s := &m.stats
+	recovered := s.Err != nil
+	s.Mirrored, s.Missing = s.Mirrored+mirrored, s.Missing+missing
+	s.Sequence, s.Lag, s.Err = m.store.end.Sequence, lag, nil
+	m.mu.Unlock()
+	if recovered {
+		m.log.Info("mirroring again", "sequence", m.store.end.Sequence)
+	}
+}
+
+// Stats may be called at any time.
+func (m *Mirror) Stats() Stats {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.stats
+}
+
+// Close stops a run, waits for the batch that it is storing, and closes the queue.
+func (m *Mirror) Close() error {
+	m.stop()
+	m.running.Lock()
+	defer m.running.Unlock()
+	s := m.store
+	if s == nil {
+		return nil
+	}
+	m.store = nil
+	return s.close()
+}

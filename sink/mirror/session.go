@@ -1,0 +1,185 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/chronq/chronq/sink/internal/natsconn"
+)
+
+const (
+	// At most this much waits for the disk, besides what nats.go has fetched ahead.
+	bufferMessages = 8192
+	bufferBytes    = 4 << 20
+)
+
+// session is one connection and one consumer. After any doubt about what
+// was delivered, a new session starts from the queue's durable end.
+type session struct {
+	*Mirror
+	once   bool
+	worked bool // the stream was read, so a failure starts the waits afresh
+
+	conn *natsconn.Conn
+	*reader
+	delivered uint64 // the consumer's sequence of the last message taken
+	warned    time.Time
+}
+
+// run returns nil only when s.once is set and the queue has caught up.
+func (s *session) run(ctx context.Context) (err error) {
+	if s.conn, err = s.dialer.Dial(ctx, s.timeout); err != nil {
+		return err
+	}
+	defer func() {
+		// The connection's own failure says more than the call that it broke.
+		cause := s.conn.Close(err)
+		if _, fatal := errors.AsType[fatalError](err); err != nil && !fatal {
+			err = cause
+		}
+	}()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.conn.Context(), cancel)()
+
+	if s.reader, err = s.openReader(ctx); err != nil {
+		return err
+	}
+	defer s.leave()
+	if lag := s.consumer.CachedInfo().NumPending; lag == 0 && s.progress(0, 0, 0) {
+		return nil
+	}
+	return s.consume(ctx)
+}
+
+// progress notes a success, and reports whether the session's work is done.
+func (s *session) progress(mirrored, missing, lag uint64) bool {
+	s.worked = true
+	s.noteProgress(mirrored, missing, lag)
+	return s.once && (lag == 0 || s.store.end.Sequence >= s.lastSequence)
+}
+
+func weight(m jetstream.Msg) int64 { return int64(min(len(m.Data()), bufferBytes)) }
+
+func (s *session) consume(ctx context.Context) error {
+	incoming := make(chan jetstream.Msg, bufferMessages)
+	room := semaphore.NewWeighted(bufferBytes)
+	consuming, err := s.consumer.Consume(
+		func(m jetstream.Msg) {
+			if room.Acquire(ctx, weight(m)) == nil {
+				select {
+				case incoming <- m:
+				case <-ctx.Done():
+				}
+			}
+		},
+		// More is asked for when half is left, and the server holds back a message that does not fit the request.
+		jetstream.PullMaxBytes(2*int(s.conn.NATS.MaxPayload())+bufferBytes/4),
+		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { _ = s.conn.Fail(err) }))
+	if err != nil {
+		return err
+	}
+	defer consuming.Stop()
+
+	idle := time.NewTimer(s.timeout / 2)
+	defer idle.Stop()
+	var batch []jetstream.Msg
+	for done, suspect := false, false; !done && err == nil; idle.Reset(s.timeout / 2) {
+		select {
+		case m := <-incoming:
+			// A batch is whatever came while the one before was synced.
+			batch = append(batch[:0], m)
+			size := weight(m)
+			for range len(incoming) {
+				m = <-incoming
+				batch, size = append(batch, m), size+weight(m)
+			}
+			room.Release(size)
+			done, err = s.take(batch)
+			clear(batch)
+			suspect = false
+		case <-idle.C:
+			done, suspect, err = s.checkIdle(ctx, suspect)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
+}
+
+// take stores the new messages of batch, and only then acknowledges any.
+func (s *session) take(batch []jetstream.Msg) (done bool, err error) {
+	from := s.store.end
+	data := make([][]byte, 0, len(batch))
+	sequence, stamp, lag := from.Sequence, from.Time, uint64(0)
+	for _, m := range batch {
+		meta, err := m.Metadata()
+		if err != nil {
+			return false, err
+		}
+		// A hole in the stream's sequences is a deleted message. One in the consumer's is a message lost on the way.
+		if s.delivered++; meta.Sequence.Consumer != s.delivered {
+			return false, errLost
+		}
+		lag = meta.NumPending
+		switch {
+		case meta.Sequence.Stream > sequence:
+			sequence, stamp = meta.Sequence.Stream, meta.Timestamp.UnixNano()
+			data = append(data, m.Data())
+		case meta.Sequence.Stream == from.Sequence && from.Time != 0 && meta.Timestamp.UnixNano() != from.Time:
+			return false, fatalError{mismatch("the stream now has another message at sequence %d, so it lost its end and went on", from.Sequence)}
+		}
+	}
+	if len(data) > 0 {
+		if err := s.store.append(data, sequence, stamp); err != nil {
+			return false, err
+		}
+	}
+	if err := s.acknowledge(batch); err != nil {
+		return false, err
+	}
+	return s.progress(uint64(len(data)), s.countMissing(from, batch[0], uint64(len(data))), lag), nil
+}
+
+var errLost = errors.New("messages were lost between the server and the mirror")
+
+// countMissing reports the holes among the n messages that were stored behind from.
+func (s *session) countMissing(from place, first jetstream.Msg, n uint64) uint64 {
+	if s.subject != "" || n == 0 {
+		return 0
+	}
+	after, end := from.Sequence, s.store.end.Sequence
+	if after == 0 { // a new mirror starts wherever the stream does
+		meta, _ := first.Metadata()
+		after = meta.Sequence.Stream - 1
+	}
+	missing := end - after - n
+	if missing > 0 && time.Since(s.warned) > time.Minute {
+		s.warned = time.Now()
+		s.log.Warn("the stream had deleted messages before they were mirrored", "count", missing, "from", after+1, "to", end)
+	}
+	return missing
+}
+
+// checkIdle tells a quiet stream from a dead consumer, or one whose last messages never came.
+// Messages may be on their way once, but not at two checks with none between.
+func (s *session) checkIdle(ctx context.Context, wasSuspect bool) (done, suspect bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout/2)
+	defer cancel()
+	info, err := s.consumer.Info(ctx)
+	if err != nil {
+		return false, false, fmt.Errorf("checking on the consumer: %w", err)
+	}
+	if info.NumPending == 0 && info.Delivered.Consumer == s.delivered {
+		return s.progress(0, 0, 0), false, nil
+	}
+	if wasSuspect {
+		return false, true, errLost
+	}
+	return false, true, nil
+}
