@@ -41,6 +41,8 @@ func newRootCommand() *cobra.Command {
 		newTrimCommand(),
 		newVerifyCommand(),
 		newRepairCommand(),
+		newForwardCommand(),
+		newMirrorCommand(),
 	)
 	return root
 }
