@@ -26,7 +26,7 @@ type Mosquitto struct {
 func StartMosquitto(tb testing.TB, lines ...string) *Mosquitto {
 	me, err := user.Current()
 	require.NoError(tb, err)
-	dir, port := tb.TempDir(), FreePort(tb)
+	dir, port := tb.TempDir(), FreePort()
 	m := &Mosquitto{Host: fmt.Sprint("127.0.0.1:", port), config: filepath.Join(dir, "mosquitto.conf")}
 	config := fmt.Sprintf("user %s\npersistence_location %s/\nlog_type error\nlistener %d 127.0.0.1\n%s\n",
 		me.Username, dir, port, strings.Join(lines, "\n"))

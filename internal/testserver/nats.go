@@ -3,10 +3,14 @@ package testserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"os"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,7 +32,7 @@ type NATS struct {
 // StartNATS starts a server that lasts until the end of the test.
 func StartNATS(tb testing.TB, configure ...func(*server.Options)) *NATS {
 	opts := &server.Options{
-		ServerName: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT,
+		ServerName: "test", Host: "127.0.0.1", Port: FreePort(),
 		JetStream: true, StoreDir: tb.TempDir(), NoLog: true, NoSigs: true,
 	}
 	for _, c := range configure {
@@ -41,12 +45,12 @@ func StartNATS(tb testing.TB, configure ...func(*server.Options)) *NATS {
 }
 
 // WithMQTT turns on the server's own MQTT 3.1.1 listener.
-func WithMQTT(o *server.Options) { o.MQTT.Host, o.MQTT.Port = "127.0.0.1", server.RANDOM_PORT }
+func WithMQTT(o *server.Options) { o.MQTT.Host, o.MQTT.Port = "127.0.0.1", FreePort() }
 
 // Restart starts a stopped server again, with its data and on its ports.
 func (n *NATS) Restart(tb testing.TB) {
 	var err error
-	n.Server, err = server.NewServer(n.opts) // which writes the ports that it picks into opts
+	n.Server, err = server.NewServer(n.opts)
 	require.NoError(tb, err)
 	n.Start()
 	require.True(tb, n.ReadyForConnections(Patience))
@@ -69,9 +73,8 @@ type Cluster []*NATS
 
 // StartCluster starts three servers.
 func StartCluster(tb testing.TB) Cluster {
-	// A server with JetStream insists on a route at its start, so the ports are chosen ahead.
 	var routes []*url.URL
-	ports := []int{FreePort(tb), FreePort(tb), FreePort(tb)}
+	ports := []int{FreePort(), FreePort(), FreePort()}
 	for _, port := range ports {
 		routes = append(routes, &url.URL{Scheme: "nats", Host: fmt.Sprint("127.0.0.1:", port)})
 	}
@@ -107,12 +110,19 @@ func (c Cluster) Leader(tb testing.TB, stream string) (leader *NATS) {
 	return leader
 }
 
-// FreePort returns a port on which nothing listens.
-func FreePort(tb testing.TB) int {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(tb, err)
-	defer l.Close()
-	return l.Addr().(*net.TCPAddr).Port
+var portsTried atomic.Int64
+
+// FreePort returns a port on which nothing listens. It lies below those that
+// the kernel hands out, so that it is still free when a stopped server returns.
+func FreePort() int {
+	for {
+		port := 20000 + (os.Getpid()*977+int(portsTried.Add(1)))%12000
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil && l.Close() == nil {
+			return port
+		} else if !errors.Is(err, syscall.EADDRINUSE) {
+			panic(err)
+		}
+	}
 }
 
 // Connect returns a JetStream client that lasts until the end of the test.

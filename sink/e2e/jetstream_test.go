@@ -1,0 +1,250 @@
+package e2e
+
+import (
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/internal/testserver"
+	"github.com/chronq/chronq/sink"
+	"github.com/chronq/chronq/sink/mqtttarget"
+	"github.com/chronq/chronq/sink/natstarget"
+)
+
+var quietLog = slog.New(slog.DiscardHandler)
+
+// hub is a server with one stream.
+type hub struct {
+	*testserver.NATS
+	js     jetstream.JetStream
+	stream jetstream.Stream
+}
+
+func newHub(t *testing.T, configure ...func(*jetstream.StreamConfig)) hub {
+	h := hub{NATS: testserver.StartNATS(t)}
+	h.js = testserver.Connect(t, h.Host())
+	h.stream = testStream(t, h.js, configure...)
+	return h
+}
+
+func (h hub) url(name string) string { return "nats://" + h.Host() + "/" + name }
+
+func (h hub) target(t *testing.T, subject string, opts ...natstarget.Option) *natstarget.Target {
+	target, err := natstarget.New(h.url(subject), opts...)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, target.Close()) })
+	return target
+}
+
+func (h hub) texts(t *testing.T) []string { return texts(streamArrivals(t, h.stream)()) }
+
+func TestJetStreamDropsRepeatsAndNothingElse(t *testing.T) {
+	t.Parallel()
+	h := newHub(t)
+	target := h.target(t, "live")
+	resend, err := target.Subject("late")
+	require.NoError(t, err)
+	require.NoError(t, target.Send(t.Context(), batch(0, messages(0, 100)...)))
+	require.NoError(t, h.target(t, "live").Send(t.Context(), batch(50, messages(50, 200)...)))
+	require.NoError(t, resend.Send(t.Context(), batch(0, messages(0, 300)...)))
+	same(t, messages(0, 300), h.texts(t))
+
+	otherSegment := batch(0, message(0))
+	otherSegment.Messages[0].Salt++
+	require.NoError(t, target.Send(t.Context(), otherSegment))
+	require.NoError(t, h.target(t, "late").Send(t.Context(), batch(0, message(0))), "a second forwarder of the same queue")
+	require.NoError(t, target.Send(t.Context(), batch(1000, "", "\x00\xff\r\n")))
+	same(t, append(messages(0, 300), message(0), message(0), "", "\x00\xff\r\n"), h.texts(t))
+}
+
+func TestJetStreamStoresNothingBehindALostMessage(t *testing.T) {
+	t.Parallel()
+	// The stream has no room for one message in the middle, but would have for those behind it.
+	h := newHub(t, func(c *jetstream.StreamConfig) { c.MaxBytes, c.Discard = 100<<10, jetstream.DiscardNew })
+	all := messages(0, 200)
+	all[100] = strings.Repeat("x", 95<<10)
+	target := h.target(t, "live")
+	err := target.Send(t.Context(), batch(0, all...))
+	require.ErrorContains(t, err, "maximum bytes")
+	assert.False(t, sink.IsPermanent(err))
+
+	testStream(t, h.js, func(c *jetstream.StreamConfig) { c.Discard = jetstream.DiscardNew })
+	require.NoError(t, target.Send(t.Context(), batch(0, all...)))
+	same(t, all, h.texts(t))
+}
+
+func TestJetStreamWithSeveralWriters(t *testing.T) {
+	t.Parallel()
+	const n = 2000
+	for name, opts := range map[string][]natstarget.Option{"declared": {natstarget.WithSharedStream()}, "noticed": nil} {
+		h := newHub(t)
+		writers := []*natstarget.Target{h.target(t, "live", opts...), h.target(t, "late", opts...)}
+		for n := range 2 {
+			for _, target := range writers {
+				require.NoError(t, target.Send(t.Context(), batch(n, message(n))))
+			}
+		}
+		var wg sync.WaitGroup
+		for _, target := range writers {
+			wg.Go(func() {
+				for first := 0; first < n; first += 100 {
+					assert.NoError(t, target.Send(t.Context(), batch(first, messages(first, first+100)...)))
+				}
+			})
+		}
+		wg.Wait()
+		got := map[string][]string{}
+		for _, a := range streamArrivals(t, h.stream)() {
+			got[a.place] = append(got[a.place], a.text)
+		}
+		same(t, messages(0, n), got["live"], name)
+		same(t, messages(0, n), got["late"], name)
+	}
+}
+
+func TestJetStreamWithAWriterThatComesUnannounced(t *testing.T) {
+	t.Parallel()
+	h := newHub(t)
+	target := h.target(t, "live")
+	require.NoError(t, target.Send(t.Context(), batch(0, messages(0, 100)...)))
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for range 50 {
+			_, err := h.js.Publish(t.Context(), "late", []byte("other"))
+			assert.NoError(t, err)
+		}
+	})
+	require.NoError(t, target.Send(t.Context(), batch(100, messages(100, 5000)...)))
+	wg.Wait()
+	all := h.texts(t)
+	assert.Len(t, all, 5050)
+	assert.Len(t, firstArrivals(all), 5001)
+}
+
+func TestOversizePublishIsDeadLettered(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		scheme, flags          string
+		serverLimit, streamMax int32
+	}{
+		"server's limit": {scheme: "nats", serverLimit: 2048},
+		"stream's limit": {scheme: "nats", streamMax: 2048},
+		"broker's limit": {scheme: "mqtt", serverLimit: 2048, flags: "--max-message-size 1K"},
+	} {
+		s := testserver.StartNATS(t, testserver.WithMQTT, func(o *server.Options) { o.MaxPayload = c.serverLimit })
+		stream := testStream(t, testserver.Connect(t, s.Host()), func(cfg *jetstream.StreamConfig) { cfg.MaxMsgSize = c.streamMax })
+		src, large := newSource(t, 50), strings.Repeat("x", 3000)
+		src.put(t, large)
+		src.add(t, 49)
+		host := map[string]string{"nats": s.Host(), "mqtt": s.MQTTHost()}[c.scheme]
+		forward(t, src.dir, c.scheme+"://"+host+"/live", append(strings.Fields(c.flags), "--once")...).exits(0)
+		r := receiver{arrivals: streamArrivals(t, stream)}
+		same(t, append(messages(0, 50), messages(51, 100)...), texts(r.settled(allOf(99))), name)
+		same(t, []string{large}, testq.ReadAll(t, filepath.Join(src.dir, "dead", "out")), name)
+	}
+}
+
+func TestSubjectWithoutAStreamIsNotAcknowledged(t *testing.T) {
+	t.Parallel()
+	err := newHub(t).target(t, "nowhere").Send(t.Context(), batch(0, "a"))
+	assert.ErrorContains(t, err, `no stream takes subject "nowhere"`)
+	assert.False(t, sink.IsPermanent(err))
+}
+
+func TestSinksRideOutAServerRestart(t *testing.T) {
+	t.Parallel()
+	s := testserver.StartNATS(t, testserver.WithMQTT)
+	js := testserver.Connect(t, s.Host())
+	stream := testStream(t, js)
+	toStream, err := natstarget.New("nats://" + s.Host() + "/live")
+	require.NoError(t, err)
+	defer toStream.Close()
+	toBroker, err := mqtttarget.New("mqtt://" + s.MQTTHost() + "/late")
+	require.NoError(t, err)
+	defer toBroker.Close()
+
+	s.Stop()
+	var sinks []*sink.Sink
+	for _, target := range []sink.Target{toStream, toBroker} {
+		snk, err := sink.New(target, sink.WithLogger(quietLog), sink.WithRetry(time.Millisecond, time.Millisecond, 20*time.Millisecond))
+		require.NoError(t, err)
+		for _, text := range messages(0, 100) {
+			require.NoError(t, snk.Emit(t.Context(), []byte(text)))
+		}
+		assert.ErrorContains(t, snk.Flush(t.Context()), "connection refused")
+		sinks = append(sinks, snk)
+	}
+	s.Restart(t)
+	for _, snk := range sinks {
+		require.NoError(t, snk.Close(t.Context()))
+	}
+	eventually(t, js.Conn().IsConnected)
+	r := receiver{arrivals: streamArrivals(t, stream)}
+	assert.ElementsMatch(t, append(messages(0, 100), messages(0, 100)...), texts(r.settled(func(all []arrival) bool { return len(all) >= 200 })))
+}
+
+func TestMQTT5IsNotDowngradedWhenInsistedOn(t *testing.T) {
+	t.Parallel()
+	p := forward(t, newSource(t, 1).dir, mqttReceiver(t).url, "--once", "--mqtt-version", "5")
+	assert.Contains(t, p.exits(1), "does not speak MQTT 5")
+}
+
+func TestClusterLosesItsLeaderWhileForwarderAndMirrorAreKilled(t *testing.T) {
+	t.Parallel()
+	cluster, random := testserver.StartCluster(t), newRand()
+	testStream(t, testserver.Connect(t, cluster.Hosts()), func(c *jetstream.StreamConfig) { c.Replicas = 3 })
+	src, replica := newSource(t, 0), testq.Dir(t)
+	stop := src.trickle(t, 5)
+	startForwarder := func() *process {
+		return forward(t, src.dir, "nats://"+cluster.Hosts()+"/live", "--timeout", "1s")
+	}
+	startMirror := func() *process {
+		return start(t, "mirror", "--from", "nats://"+cluster.Hosts()+"/S", replica, "--timeout", "1s")
+	}
+	forwarder, mirror := startForwarder(), startMirror()
+	flows := func() {
+		goal := src.len()
+		eventually(t, func() bool { return queueEnd(replica) > goal }, "forwarder:\n%v\nmirror:\n%v", &forwarder.stderr, &mirror.stderr)
+	}
+	for round := range *kills {
+		flows()
+		// A backlog keeps many publishes in flight at the moment of the fault.
+		stop()
+		src.add(t, 3000)
+		stop = src.trickle(t, 5)
+		pause(random, 10*time.Millisecond)
+		switch leader := cluster.Leader(t, "S"); round % 8 {
+		case 1:
+			leader.Stop()
+			flows()
+			leader.Restart(t)
+		case 5:
+			require.NoError(t, leader.JetStreamStepdownStream(server.DEFAULT_GLOBAL_ACCOUNT, "S"))
+		}
+		if round%3 != 1 {
+			forwarder.kill()
+			forwarder = startForwarder()
+		}
+		if round%3 != 2 {
+			pause(random, 10*time.Millisecond)
+			mirror.kill()
+			mirror = startMirror()
+		}
+	}
+	stop()
+	eventually(t, func() bool { return queueEnd(replica) >= src.len() && committed(src.dir) == src.len() },
+		"forwarder:\n%v\nmirror:\n%v", &forwarder.stderr, &mirror.stderr)
+	mirror.kill()
+	start(t, "mirror", "--from", "nats://"+cluster.Hosts()+"/S", replica, "--once", "--timeout", "1s").exits(0)
+	t.Log(src.len(), "messages")
+	same(t, testq.ReadAll(t, src.dir), testq.ReadAll(t, replica))
+}
