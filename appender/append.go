@@ -27,7 +27,7 @@ func (a *Appender) Append(msg []byte) (index uint64, err error) {
 			return 0, err
 		}
 	}
-	layout.PublishMessage(a.mem, a.salt, a.at, msg)
+	layout.PublishMessage(a.mem, a.salt, &a.at, msg)
 	index = a.advance(size, 1)
 	a.listen()
 	return index, nil

@@ -53,7 +53,7 @@ func (t *Tailer) Backward() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		b := backward{t: t, yield: yield}
 		defer b.park()
-		for end := t.next; end > 0; {
+		for end := t.run.Next; end > 0; {
 			frames, err := b.load(end)
 			if err != nil {
 				yield(Message{}, err)

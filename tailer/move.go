@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 )
 
@@ -83,5 +84,5 @@ func (t *Tailer) resume(epoch, next uint64) error {
 func (t *Tailer) adopt(r store.Reader, next uint64) {
 	r.SetDurableOnly(t.durableOnly)
 	t.reader.Close()
-	t.reader, t.next, t.mem, t.batch, t.rewind = r, next, nil, nil, nil
+	t.reader, t.run, t.rewind = r, layout.Run{Next: next}, nil
 }

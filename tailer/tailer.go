@@ -5,6 +5,7 @@
 package tailer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -23,25 +24,23 @@ type Message struct {
 	Index uint64
 	// Data points into the read-only mapping of the file. It is valid until the tailer's next call or Close.
 	Data []byte
-
-	epoch  uint64
-	millis int64
+	// Epoch is the run of the appender that wrote it, and UnixMilli is its Time.
+	Epoch     uint64
+	UnixMilli int64
 }
 
 // Time returns when the message was appended, to a few milliseconds. It never decreases with the index.
-func (m Message) Time() time.Time { return time.UnixMilli(m.millis) }
+func (m Message) Time() time.Time { return time.UnixMilli(m.UnixMilli) }
 
 // Position returns the name to keep for the message, for [Tailer.MoveAfter] and [Tailer.CommitThrough].
-func (m Message) Position() core.Position { return core.Position{Epoch: m.epoch, Index: m.Index} }
+func (m Message) Position() core.Position { return core.Position{Epoch: m.Epoch, Index: m.Index} }
 
 // Tailer is a reader's place in a queue. It is for one goroutine at a time, but for Close.
 type Tailer struct {
 	// The fast path of TryNext uses these without the lock, so Close leaves them alone.
 	closed atomic.Bool
 	reader store.Reader // behind the batch in hand, if there is one
-	mem    []byte       // where messages may be taken at once; nil while the slow path has something to say
-	batch  []byte       // the messages left in that batch
-	next   uint64       // the index that the caller gets next
+	run    layout.Run   // its Mem is nil while the slow path has something to say
 
 	mu       sync.Mutex // keeps Close and the slow paths apart
 	batchAt  int        // the offset of the batch in hand
@@ -96,16 +95,24 @@ func open(dir string, o options) (t *Tailer, err error) {
 // A *queue.GapError or *queue.RewindError comes once, and the next call goes on.
 // A *queue.DamageError comes again until the tailer is moved past it.
 func (t *Tailer) TryNext() (msg Message, ok bool, err error) {
-	if msg, ok = t.take(); ok {
-		return msg, true, nil
-	}
-	return t.trySlowly()
+	ok, err = t.read(&msg, nil) // small enough to inline, so that msg is filled where the caller has it
+	return
 }
 
-// take returns the next message if it is in the batch in hand, or in a frame of its own right here.
-func (t *Tailer) take() (msg Message, ok bool) {
+// read takes the next message. It waits for one if there is a ctx.
+func (t *Tailer) read(msg *Message, ctx *context.Context) (ok bool, err error) {
+	if t.take(msg) {
+		return true, nil
+	} else if ctx != nil {
+		return t.wait(*ctx, msg)
+	}
+	return t.trySlowly(msg)
+}
+
+// take takes the next message if it is in the batch in hand, or in a frame of its own right here.
+func (t *Tailer) take(msg *Message) (ok bool) {
 	if t.closed.Load() {
-		return msg, false
+		return false
 	}
 	defer func(old bool) {
 		debug.SetPanicOnFault(old)
@@ -113,82 +120,77 @@ func (t *Tailer) take() (msg Message, ok bool) {
 			sys.Forgive(recover()) // the slow path meets the same fault, and judges it
 		}
 	}(debug.SetPanicOnFault(true))
-
-	s, at := t.reader.Seg, &t.reader.At
-	if t.next < at.Index {
-		data, rest, whole := layout.CutPrefixed(t.batch)
-		if !whole {
-			return msg, false
-		}
-		msg.Data, t.batch = data, rest
-	} else {
-		n, millis := layout.ReadMessage(t.mem, s.Salt, at.Offset, t.next)
-		if n < 0 {
-			return msg, false
-		}
-		msg.Data = layout.Body(t.mem, at.Offset, n)
-		at.Offset, at.Index, at.Millis = at.Offset+layout.FrameSize(n), t.next+1, millis
-	}
-	msg.Index, msg.epoch, msg.millis = t.next, s.Epoch, s.Millis(*at)
-	t.next++
-	return msg, true
+	return t.run.Take(&t.reader.At, (*layout.Message)(msg))
 }
 
-func (t *Tailer) trySlowly() (Message, bool, error) {
+func (t *Tailer) trySlowly(msg *Message) (bool, error) {
 	if err := t.enter(); err != nil {
-		return Message{}, false, err
+		return false, err
 	}
 	defer t.mu.Unlock()
 	t.dropBack()
 	if rewind := t.rewind; rewind != nil {
 		t.rewind = nil
-		return Message{}, false, rewind
+		return false, rewind
 	}
-	r := &t.reader
+	r, run := &t.reader, &t.run
 	for {
-		if t.batch != nil && t.next < r.At.Index {
-			return Message{}, false, r.Seg.Damage(layout.Place{Offset: t.batchAt, Index: t.next}, badBatch)
+		if run.Batch != nil && run.Next < r.At.Index {
+			return false, r.Seg.Damage(layout.Place{Offset: t.batchAt, Index: run.Next}, badBatch)
 		}
-		t.mem, t.batch = nil, nil
-		if t.next < r.At.Index {
-			return Message{}, false, t.gap(r.At.Index, false)
+		run.Mem, run.Batch = nil, nil
+		if run.Next < r.At.Index {
+			return false, t.gap(r.At.Index, false)
 		}
 		f, ok, err := r.Peek()
 		switch {
-		case t.next < r.At.Index:
+		case run.Next < r.At.Index:
 			continue
 		case !ok:
-			if t.next == r.At.Index {
-				t.mem = r.Readable()
+			if run.Next == r.At.Index {
+				*run = r.Run(run.Next)
 			}
-			return Message{}, false, err
+			return false, err
 		}
-		r.At = f.After()
-		if t.next >= r.At.Index {
+		if r.At = f.After(); run.Next >= r.At.Index {
 			continue
 		}
-		t.mem = r.Readable()
+		*run = r.Run(run.Next)
 		switch f.Kind {
 		case layout.KindGap:
-			return Message{}, false, t.gap(r.At.Index, true)
+			return false, t.gap(r.At.Index, true)
 		case layout.KindMessage:
-			t.next++
-			return message(r.Seg, &f, f.Index, f.Body), true, nil
+			*msg = message(r.Seg, &f, f.Index, f.Body)
+			run.Next++
+			return true, nil
 		}
-		t.batch, t.batchAt = layout.Messages(f.Body), f.Offset
-		if t.next > f.Index {
-			t.batch = skipMessages(t.batch, t.next-f.Index)
+		run.Batch, t.batchAt = layout.Messages(f.Body), f.Offset
+		if run.Next > f.Index {
+			run.Batch = skipMessages(run.Batch, run.Next-f.Index)
 		}
-		if msg, ok := t.take(); ok {
-			return msg, true, nil
+		if t.take(msg) {
+			return true, nil
 		} else if t.closed.Load() {
-			return Message{}, false, errClosed
+			return false, errClosed
 		}
 	}
 }
 
+// RestOfBatch moves past the messages that follow the one just returned in its batch, and returns them all at once, for a
+// reader that scans or copies in bulk. Each lies behind its 4-byte little-endian length, and has that message's time and
+// epoch. The bytes are verified, and valid for as long as its Data.
+func (t *Tailer) RestOfBatch() (packed []byte, count int) {
+	run, end := &t.run, t.reader.At.Index
+	if len(run.Batch) == 0 || run.Next >= end || t.closed.Load() {
+		return nil, 0
+	}
+	packed, count = run.Batch, int(end-run.Next)
+	run.Batch, run.Next = nil, end
+	return packed, count
+}
+
 func message(s *store.Segment, f *layout.Frame, index uint64, data []byte) Message {
-	return Message{Index: index, Data: data, epoch: s.Epoch, millis: s.Millis(f.Place)}
+	return Message{Index: index, Data: data, Epoch: s.Epoch, UnixMilli: s.Millis(f.Place)}
 }
 
 // skipMessages returns the batch without its first n messages: empty, but not nil, if it does not hold them.
@@ -206,8 +208,8 @@ func skipMessages(batch []byte, n uint64) []byte {
 }
 
 func (t *Tailer) gap(next uint64, repaired bool) error {
-	gap := &core.GapError{First: t.next, Next: next, Repaired: repaired}
-	t.next = next
+	gap := &core.GapError{First: t.run.Next, Next: next, Repaired: repaired}
+	t.run.Next = next
 	return gap
 }
 
@@ -222,7 +224,7 @@ func (t *Tailer) enter() error {
 }
 
 // NextIndex returns the index of the message that comes next.
-func (t *Tailer) NextIndex() uint64 { return t.next }
+func (t *Tailer) NextIndex() uint64 { return t.run.Next }
 
 // Source says where a message comes from.
 type Source struct {

@@ -33,28 +33,24 @@ type waiter struct {
 
 // Next returns the next message, and waits for one until ctx ends. It has the errors of TryNext.
 // It looks at ctx only when it has to wait.
-func (t *Tailer) Next(ctx context.Context) (Message, error) {
-	if msg, ok := t.take(); ok {
-		return msg, nil
-	}
-	return t.wait(ctx)
+func (t *Tailer) Next(ctx context.Context) (msg Message, err error) {
+	_, err = t.read(&msg, &ctx)
+	return
 }
 
-func (t *Tailer) wait(ctx context.Context) (Message, error) {
+func (t *Tailer) wait(ctx context.Context, msg *Message) (bool, error) {
 	var since time.Time
 	var pause time.Duration // zero while it spins
 	for round := 0; ; round++ {
-		if pause == 0 && t.waitMode != poll && t.spin() {
-			if msg, ok := t.take(); ok {
-				return msg, nil
-			}
+		if pause == 0 && t.waitMode != poll && t.spin() && t.take(msg) {
+			return true, nil
 		}
-		msg, ok, err := t.trySlowly()
+		ok, err := t.trySlowly(msg)
 		if ok || err != nil {
-			return msg, err
+			return ok, err
 		}
 		if err := ctx.Err(); err != nil {
-			return Message{}, err
+			return false, err
 		}
 		if round == 0 {
 			since = time.Now()
@@ -69,14 +65,14 @@ func (t *Tailer) wait(ctx context.Context) (Message, error) {
 			pause, err = t.sleep(ctx, pause)
 		}
 		if err != nil {
-			return Message{}, err
+			return false, err
 		}
 	}
 }
 
 // spin watches the next frame's word for a moment, and reports whether it is set.
 func (t *Tailer) spin() (set bool) {
-	mem, offset := t.mem, t.reader.At.Offset
+	mem, offset := t.run.Mem, t.reader.At.Offset
 	if offset+layout.FrameHeaderSize > len(mem) || t.closed.Load() {
 		return false
 	}
@@ -134,8 +130,8 @@ func (t *Tailer) sleepOnBell(ctx context.Context, timeout time.Duration) bool {
 	// Whatever happens after this last look rings the bell. The spin gives
 	// a frame time to leave the store buffer of an appender that has not heard.
 	t.spin()
-	t.mem = nil // for Peek may leave the segment
-	if _, ok, err := t.reader.Peek(); ok || err != nil || t.next < t.reader.At.Index || ctx.Err() != nil || t.closed.Load() {
+	t.run.Mem = nil // for Peek may leave the segment
+	if _, ok, err := t.reader.Peek(); ok || err != nil || t.run.Next < t.reader.At.Index || ctx.Err() != nil || t.closed.Load() {
 		return false
 	}
 	return bell.Sleep(ticket, timeout)

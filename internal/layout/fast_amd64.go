@@ -8,10 +8,16 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// shortLimit is the length below which one chain of CRC32 instructions beats hash/crc32's three.
-// It is zero on a processor without that instruction.
+const foldUnit = 128
+
+var canFold = cpu.X86.HasSSE42 && cpu.X86.HasAVX2 && cpu.X86.HasVPCLMULQDQ
+
+// shortLimit is the length below which one chain of CRC32 instructions is fastest, or zero without that instruction.
 var shortLimit = func() int {
-	if cpu.X86.HasSSE42 {
+	switch {
+	case canFold:
+		return 320
+	case cpu.X86.HasSSE42:
 		return 512
 	}
 	return 0
@@ -19,10 +25,14 @@ var shortLimit = func() int {
 
 // sum returns the CRC32C of b, whose length is a multiple of 4.
 func sum(seed uint32, b []byte) uint32 {
-	if len(b) < shortLimit {
-		return sumShort(seed, b)
+	if len(b) >= shortLimit {
+		if !canFold {
+			return crc32.Update(seed, castagnoli, b)
+		}
+		n := len(b) &^ (foldUnit - 1)
+		seed, b = fold(seed, b[:n], nil), b[n:]
 	}
-	return crc32.Update(seed, castagnoli, b)
+	return sumShort(seed, b)
 }
 
 // sumWords is sum for a few bytes that should stay on the stack.
@@ -33,35 +43,39 @@ func sumWords(seed uint32, b []byte) uint32 {
 	return sumWordsPortable(seed, b)
 }
 
-func readMessage(mem []byte, salt uint64, offset int, index uint64) (int, uint32) {
-	if offset+FrameHeaderSize > len(mem) {
-		return -1, 0
-	}
-	w := Word(mem, offset)
-	n := int(w ^ uint32(KindMessage)<<kindShift)
-	if n >= shortLimit || offset+FrameSize(n) > len(mem) {
-		return readMessagePortable(mem, salt, offset, index)
-	}
-	b := mem[offset:][:FrameSize(n)]
-	if sumShort(seed(salt, offset, w), b[summedFrom:]) != le.Uint32(b[4:]) || le.Uint32(b[8:]) != uint32(index) {
-		return -1, 0
-	}
-	return n, le.Uint32(b[12:])
-}
+// Take takes the next message of the batch or, moving at, of a sound message frame there. It leaves anything else to ReadFrame.
+func (r *Run) Take(at *Place, msg *Message) bool { return take(r, at, msg) }
 
-func publishMessage(mem []byte, salt uint64, p Place, msg []byte) {
-	if len(msg) >= shortLimit {
-		publishMessagePortable(mem, salt, p, msg)
+// takeLong is where take goes when it has no short message.
+func takeLong(r *Run, at *Place, msg *Message) bool { return r.takePortable(at, msg) }
+
+// PublishMessage copies msg into a frame at p, and shows it to tailers.
+func PublishMessage(mem []byte, salt uint64, p *Place, msg []byte) { publishMessage(mem, salt, p, msg) }
+
+// publishLong is where publishMessage goes with a message that is not short, or does not fit.
+func publishLong(mem []byte, salt uint64, p *Place, msg []byte) {
+	if !canFold || len(msg) < foldUnit {
+		publishMessagePortable(mem, salt, *p, msg)
 		return
 	}
-	_ = mem[p.Offset+FrameSize(len(msg))+3]
-	publishShort(&mem[p.Offset], msg, seed(salt, p.Offset, 0), stamp(p))
+	w, n := messageWord|uint32(len(msg)), len(msg)&^(foldUnit-1)
+	b := begin(mem, *p, len(msg))
+	body := b[FrameHeaderSize:]
+	copy(body[n:], msg[n:])
+	checksum := sumShort(seed(salt, p.Offset, w), b[summedFrom:FrameHeaderSize])
+	finish(mem, p.Offset, w, sumShort(fold(checksum, msg[:n], &body[0]), body[n:]))
 }
+
+//go:noescape
+func take(r *Run, at *Place, msg *Message) bool
+
+//go:noescape
+func publishMessage(mem []byte, salt uint64, p *Place, msg []byte)
 
 //go:noescape
 func sumShort(seed uint32, b []byte) uint32
 
-// publishShort copies and checksums msg in one pass. It mixes the word into seed itself.
+// fold returns the CRC32C of b, a multiple of foldUnit bytes, and copies it on the way unless copyTo is nil.
 //
 //go:noescape
-func publishShort(frame *byte, msg []byte, seed uint32, stamp uint64)
+func fold(seed uint32, b []byte, copyTo *byte) uint32

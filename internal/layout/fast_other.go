@@ -8,10 +8,10 @@ func sum(seed uint32, b []byte) uint32 { return crc32.Update(seed, castagnoli, b
 
 func sumWords(seed uint32, b []byte) uint32 { return sumWordsPortable(seed, b) }
 
-func readMessage(mem []byte, salt uint64, offset int, index uint64) (int, uint32) {
-	return readMessagePortable(mem, salt, offset, index)
-}
+// Take takes the next message of the batch or, moving at, of a sound message frame there. It leaves anything else to ReadFrame.
+func (r *Run) Take(at *Place, msg *Message) bool { return r.takePortable(at, msg) }
 
-func publishMessage(mem []byte, salt uint64, p Place, msg []byte) {
-	publishMessagePortable(mem, salt, p, msg)
+// PublishMessage copies msg into a frame at p, and shows it to tailers.
+func PublishMessage(mem []byte, salt uint64, p *Place, msg []byte) {
+	publishMessagePortable(mem, salt, *p, msg)
 }

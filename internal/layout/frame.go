@@ -24,9 +24,10 @@ const (
 	EndFrameSize = FrameHeaderSize + 16 + HeaderSize
 	GapFrameSize = FrameHeaderSize + 8
 
-	kindShift  = 28
-	lengthMask = 1<<kindShift - 1
-	summedFrom = 8
+	kindShift   = 28
+	lengthMask  = 1<<kindShift - 1
+	summedFrom  = 8
+	messageWord = uint32(KindMessage) << kindShift
 )
 
 // Kind says what a frame's body is.
@@ -90,22 +91,13 @@ func ReadFrame(mem []byte, salt uint64, p Place) (Frame, error) {
 		return Frame{}, ErrLength
 	}
 	w := Word(mem, p.Offset)
+	b, err := verify(mem, salt, p.Offset, p.Index, w)
+	if err != nil {
+		return Frame{}, err
+	}
 	n := int(w & lengthMask)
-	if w == 0 {
-		return Frame{}, ErrBlank
-	}
-	if FrameSize(n) > len(mem)-p.Offset {
-		return Frame{}, ErrLength
-	}
-	b := mem[p.Offset:][:FrameSize(n)]
-	if le.Uint32(b[8:]) != uint32(p.Index) { // first, for it spares a long checksum of rubbish
-		return Frame{}, ErrIndex
-	}
 	p.Millis = le.Uint32(b[12:])
-	f := Frame{Place: p, Kind: Kind(w >> kindShift), Checksum: le.Uint32(b[4:]), Body: b[FrameHeaderSize:][:n:n]}
-	if f.Checksum != sum(seed(salt, p.Offset, w), b[summedFrom:]) {
-		return Frame{}, ErrChecksum
-	}
+	f := Frame{Place: p, Kind: Kind(w >> kindShift), Checksum: le.Uint32(b[4:]), Body: Body(b, 0, n)}
 	switch {
 	case f.Kind == KindMessage:
 		f.Count = 1
@@ -125,21 +117,21 @@ func ReadFrame(mem []byte, salt uint64, p Place) (Frame, error) {
 	return f, nil
 }
 
-// ReadMessage is the tailer's short cut for ReadFrame. It returns the length and time of
-// a sound message frame at offset with that index, and a negative length for anything else.
-func ReadMessage(mem []byte, salt uint64, offset int, index uint64) (n int, millis uint32) {
-	return readMessage(mem, salt, offset, index)
-}
-
-func readMessagePortable(mem []byte, salt uint64, offset int, index uint64) (n int, millis uint32) {
-	if offset+FrameHeaderSize > len(mem) || Kind(Word(mem, offset)>>kindShift) != KindMessage {
-		return -1, 0
+// verify returns the bytes of the frame at offset, whose word is w, if it is sound and has that index.
+func verify(mem []byte, salt uint64, offset int, index uint64, w uint32) ([]byte, error) {
+	size := FrameSize(int(w & lengthMask))
+	if w == 0 {
+		return nil, ErrBlank
+	} else if size > len(mem)-offset {
+		return nil, ErrLength
 	}
-	f, err := ReadFrame(mem, salt, Place{Offset: offset, Index: index})
-	if err != nil || f.Kind != KindMessage {
-		return -1, 0
+	b := mem[offset:][:size]
+	if le.Uint32(b[8:]) != uint32(index) { // first, for it spares a long checksum of rubbish
+		return nil, ErrIndex
+	} else if le.Uint32(b[4:]) != sum(seed(salt, offset, w), b[summedFrom:]) {
+		return nil, ErrChecksum
 	}
-	return len(f.Body), f.Millis
+	return b, nil
 }
 
 // Resync returns the first sound frame in mem after the bad place p, or false.
@@ -176,21 +168,29 @@ func Body(mem []byte, offset, n int) []byte { return mem[offset+FrameHeaderSize:
 
 // Publish makes a frame at p of the n bytes that lie in its Body, and shows it to tailers.
 func Publish(mem []byte, salt uint64, p Place, kind Kind, n int) {
-	w, size := uint32(kind)<<kindShift|uint32(n), FrameSize(n)
-	b := mem[p.Offset:][:size]
-	for i := FrameHeaderSize + n; i < size; i++ {
-		b[i] = 0
-	}
-	le.PutUint64(b[summedFrom:], stamp(p))
-	le.PutUint32(b[4:], sum(seed(salt, p.Offset, w), b[summedFrom:]))
-	if kind != KindEnd { // a writer in place may have left bytes where the next word goes
-		le.PutUint32(mem[p.Offset+size:], 0)
-	}
-	StoreRelease(word(mem, p.Offset), w)
+	w := uint32(kind)<<kindShift | uint32(n)
+	b := begin(mem, p, n)
+	finish(mem, p.Offset, w, sum(seed(salt, p.Offset, w), b[summedFrom:]))
 }
 
-// PublishMessage copies msg into a frame at p, and shows it to tailers.
-func PublishMessage(mem []byte, salt uint64, p Place, msg []byte) { publishMessage(mem, salt, p, msg) }
+// begin writes the index, time and padding of a frame with a body of n bytes, and returns the frame.
+func begin(mem []byte, p Place, n int) []byte {
+	b := mem[p.Offset:][:FrameSize(n)]
+	le.PutUint64(b[summedFrom:], stamp(p))
+	for i := FrameHeaderSize + n; i < len(b); i++ {
+		b[i] = 0
+	}
+	return b
+}
+
+// finish writes the checksum and, last, the word.
+func finish(mem []byte, offset int, w, checksum uint32) {
+	le.PutUint32(mem[offset+4:], checksum)
+	if Kind(w>>kindShift) != KindEnd { // a writer in place may have left bytes where the next word goes
+		le.PutUint32(mem[offset+FrameSize(int(w&lengthMask)):], 0)
+	}
+	StoreRelease(word(mem, offset), w)
+}
 
 func publishMessagePortable(mem []byte, salt uint64, p Place, msg []byte) {
 	copy(Body(mem, p.Offset, len(msg)), msg)

@@ -26,7 +26,7 @@ func TestTunedCodeAgreesWithPortable(t *testing.T) {
 		msg := randomBytes(n + 3)[3:]
 		tuned := randomBytes(p.Offset + FrameSize(n) + 64)
 		portable := bytes.Clone(tuned)
-		publishMessage(tuned, salt, p, msg)
+		PublishMessage(tuned, salt, &p, msg)
 		publishMessagePortable(portable, salt, p, msg)
 		require.Equal(t, portable, tuned, n)
 
@@ -36,11 +36,34 @@ func TestTunedCodeAgreesWithPortable(t *testing.T) {
 		require.Equal(t, want, sumWords(uint32(n), words), n)
 		require.Equal(t, want, sumWordsPortable(uint32(n), words), n)
 
-		for _, read := range []func([]byte, uint64, int, uint64) (int, uint32){readMessage, readMessagePortable} {
-			length, millis := read(tuned, salt, p.Offset, p.Index)
-			require.Equal(t, [2]int{n, 77}, [2]int{length, int(millis)})
-			length, _ = read(tuned[:p.Offset+FrameSize(n)-1], salt, p.Offset, p.Index)
-			require.Negative(t, length)
+		for _, take := range takes {
+			r, at, got := Run{Mem: tuned, Salt: salt, Next: p.Index, Epoch: 3, BaseMillis: 100}, Place{p.Offset, p.Index, 0}, Message{}
+			r.Mem = tuned[:p.Offset+FrameSize(n)-1]
+			require.False(t, take(&r, &at, &got))
+			r.Mem = tuned
+			require.True(t, take(&r, &at, &got))
+			require.Equal(t, Message{p.Index, msg, 3, 177}, got)
+			require.Equal(t, n, cap(got.Data))
+			require.Equal(t, Place{p.Offset + FrameSize(n), p.Index + 1, 77}, at)
+			require.Equal(t, at.Index, r.Next)
+			require.False(t, take(&r, &at, &got))
+		}
+	}
+}
+
+var takes = []func(*Run, *Place, *Message) bool{(*Run).Take, (*Run).takePortable}
+
+func TestTakingFromABatch(t *testing.T) {
+	batch := make([]byte, 20)[:16]
+	PutPrefixed(PutPrefixed(PutPrefixed(batch, []byte("abc")), nil), []byte("d"))
+	for _, take := range takes {
+		for size, want := range map[int][]string{16: {"abc", "", "d"}, 15: {"abc", ""}, 11: {"abc", ""}, 10: {"abc"}, 3: nil} {
+			r, at := Run{Batch: batch[:size], Next: 5, BaseMillis: 100}, Place{Index: 8, Millis: 7}
+			var got []string
+			for msg := (Message{}); take(&r, &at, &msg); got = append(got, string(msg.Data)) {
+				require.Equal(t, []int{5 + len(got), 107}, []int{int(msg.Index), int(msg.UnixMilli)})
+			}
+			assert.Equal(t, want, got)
 		}
 	}
 }
@@ -49,13 +72,12 @@ func TestEveryBitOfAFrameIsChecked(t *testing.T) {
 	for _, n := range []int{0, 1, 13, 64, 600} {
 		mem := make([]byte, 2048)
 		p := Place{Offset: 8, Index: 9}
-		PublishMessage(mem, salt, p, randomBytes(n))
+		PublishMessage(mem, salt, &p, randomBytes(n))
 		for bit := range FrameSize(n) * 8 {
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
 			_, err := ReadFrame(mem, salt, p)
 			require.Error(t, err)
-			length, _ := ReadMessage(mem, salt, p.Offset, p.Index)
-			require.Negative(t, length)
+			require.False(t, (&Run{Mem: mem, Salt: salt, Next: p.Index}).Take(&p, &Message{}))
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
 		}
 		_, err := ReadFrame(mem, salt, p)
@@ -65,7 +87,7 @@ func TestEveryBitOfAFrameIsChecked(t *testing.T) {
 
 func TestAFrameHoldsOnlyInItsPlace(t *testing.T) {
 	mem := make([]byte, 256)
-	PublishMessage(mem, salt, Place{Index: 9}, []byte("hello"))
+	PublishMessage(mem, salt, &Place{Index: 9}, []byte("hello"))
 	copy(mem[128:], mem[:128])
 	_, err := ReadFrame(mem, salt, Place{Offset: 128, Index: 9})
 	assert.ErrorIs(t, err, ErrChecksum)

@@ -28,12 +28,14 @@ func (r *Reader) Close() {
 // SetDurableOnly makes the queue end, for this reader, at the durable mark.
 func (r *Reader) SetDurableOnly(on bool) { r.durableOnly = on }
 
-// Readable returns the part of the segment in which any sound frame is the reader's to take.
-func (r *Reader) Readable() []byte {
-	if r.durableOnly && !r.Seg.whole {
-		return r.Seg.Mem[:r.Seg.Mark.End()]
+// Run returns the run from index next over the part of the segment in which any sound frame is the reader's to take.
+func (r *Reader) Run(next uint64) layout.Run {
+	s := r.Seg
+	run := layout.Run{Mem: s.Mem, Next: next, Salt: s.Salt, Epoch: s.Epoch, BaseMillis: s.BaseMillis}
+	if r.durableOnly && !s.whole {
+		run.Mem = s.Mem[:s.Mark.End()]
 	}
-	return r.Seg.Mem
+	return run
 }
 
 // Peek returns the next frame, or false at the end of the queue. It steps over end frames, and no others.

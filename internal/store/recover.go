@@ -192,6 +192,9 @@ func (d *Dir) seal(parts []unsynced) error {
 		}
 		defer s.Close()
 		if s.Mark.Sealed { // its appender may have died before that mark was synced
+			if err := copyRange(s.File, 0, s.File, 0, layout.HeadSize); err != nil {
+				return err
+			}
 			if err := s.Sync(); err != nil {
 				return err
 			}
@@ -224,6 +227,11 @@ func (w *Writer) rewrite(part unsynced) error {
 	}
 	if err := w.File.Reserve(part.from.Offset, size); err != nil {
 		return err
+	}
+	if !w.Marked() { // a power cut may have kept the header and not its copy
+		if err := w.WriteAt(w.Head(), 0); err != nil {
+			return err
+		}
 	}
 	w.reserved.Store(int64(size))
 	if err := w.Map(w.Capacity, true); err != nil {

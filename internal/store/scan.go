@@ -181,7 +181,7 @@ func (c *Scan) head(s *Segment, damage *core.DamageError) error {
 		err = c.report(s, layout.MarkOffset(1-slot), "a durable mark fails its checksum")
 	}
 	at := layout.HeaderCopies(s.Size)[0]
-	if h, copyErr := layout.ParseHeader(head[at:]); err == nil && (copyErr != nil || h != s.Header) {
+	if h, copyErr := layout.ParseHeader(head[at:]); err == nil && (s.Marked() || s.whole) && (copyErr != nil || h != s.Header) {
 		err = c.report(s, at, "the copy of the segment header is damaged")
 	}
 	return err

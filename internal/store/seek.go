@@ -83,13 +83,9 @@ func (r *Reader) skip(g Goal) error {
 	for {
 		s := r.Seg
 		_ = sys.Guard(func() { // Peek meets the same fault, and judges it
-			for mem := r.Readable(); ; {
-				n, millis := layout.ReadMessage(mem, s.Salt, r.At.Offset, r.At.Index)
-				after := layout.Place{Offset: r.At.Offset + layout.FrameSize(n), Index: r.At.Index + 1, Millis: millis}
-				if n < 0 || !g.allows(&s.Header, after) {
-					return
-				}
-				r.At = after
+			run, after := r.Run(r.At.Index), r.At
+			for msg := (layout.Message{}); run.Take(&after, &msg) && g.allows(&s.Header, after); {
+				r.At.Offset, r.At.Index, r.At.Millis = after.Offset, after.Index, after.Millis
 			}
 		})
 		s.walked = max(s.walked, r.At.Offset)
