@@ -19,7 +19,8 @@ import org.agrona.DirectBuffer;
  */
 class AeronPeer implements Peer {
     private static final int STREAM = 1;
-    private static final String CHANNEL = "aeron:ipc?mtu=8k|term-length=" + System.getProperty("term", "4m");
+    /** Terms of 1 MiB stay in the cache, and measure a little faster than the default of 64 MiB. */
+    private static final String CHANNEL = "aeron:ipc?mtu=8k|term-length=1m";
 
     final BufferClaim claim = new BufferClaim();
     Source source;

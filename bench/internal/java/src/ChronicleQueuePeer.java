@@ -7,7 +7,7 @@ import net.openhft.chronicle.queue.ExcerptTailer;
 import net.openhft.chronicle.queue.rollcycles.LargeRollCycles;
 import net.openhft.chronicle.wire.DocumentContext;
 
-/** Chronicle Queue through its raw bytes API. */
+/** Chronicle Queue through writeBytes from native memory, which measures faster than a heap array or writingDocument. */
 final class ChronicleQueuePeer implements Peer {
     private final BytesStore<?, ?>[] messages = new BytesStore<?, ?>[Source.DISTINCT];
     private ChronicleQueue queue;
@@ -17,9 +17,8 @@ final class ChronicleQueuePeer implements Peer {
 
     private void open(String dir, Source source) {
         this.source = source;
-        var b = ChronicleQueue.singleBuilder(dir).blockSize(Long.getLong("block", 1L << 30));
-        if (Boolean.getBoolean("huge")) b.rollCycle(LargeRollCycles.HUGE_DAILY);
-        queue = b.build();
+        // Large blocks and a sparse index keep mapping and indexing out of the appends.
+        queue = ChronicleQueue.singleBuilder(dir).blockSize(1L << 30).rollCycle(LargeRollCycles.HUGE_DAILY).build();
     }
 
     @Override
@@ -27,7 +26,7 @@ final class ChronicleQueuePeer implements Peer {
         open(dir, src);
         appender = queue.createAppender();
         for (int i = 0; i < messages.length; i++) {
-            messages[i] = Boolean.getBoolean("heap") ? BytesStore.wrap(src.messages[i]) : BytesStore.nativeStoreFrom(src.messages[i]);
+            messages[i] = BytesStore.nativeStoreFrom(src.messages[i]);
         }
         // It makes its file on the first write, which would stall the first messages.
         try (DocumentContext metadata = appender.writingDocument(true)) {
@@ -41,11 +40,9 @@ final class ChronicleQueuePeer implements Peer {
         tailer = queue.createTailer();
     }
 
-    static final boolean DOC = Boolean.getBoolean("doc");
     @Override
     public void write(int n) {
         for (int i = 0; i < n; i++) {
-            if (DOC) { try (DocumentContext d = appender.writingDocument()) { d.wire().bytes().write(source.messages[source.next()]); } } else
             appender.writeBytes(messages[source.next()]);
         }
     }

@@ -1,5 +1,8 @@
 import java.io.File;
 import java.io.IOException;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteOrder;
 import net.openhft.chronicle.Chronicle;
 import net.openhft.chronicle.ChronicleQueueBuilder;
 import net.openhft.chronicle.ExcerptAppender;
@@ -7,6 +10,8 @@ import net.openhft.chronicle.ExcerptTailer;
 
 /** The indexed chronicle of Chronicle 3, unchecked and not synchronous, as it is by default. */
 final class IndexedChroniclePeer implements Peer {
+    private static final VarHandle LONGS = MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.nativeOrder());
+
     private Chronicle chronicle;
     private ExcerptAppender appender;
     private ExcerptTailer tailer;
@@ -14,7 +19,7 @@ final class IndexedChroniclePeer implements Peer {
 
     private void open(String dir, Source source) throws IOException {
         this.source = source;
-        chronicle = ChronicleQueueBuilder.indexed(new File(dir, "chronicle")).dataBlockSize(Integer.getInteger("block", 128 << 20)).build();
+        chronicle = ChronicleQueueBuilder.indexed(new File(dir, "chronicle")).dataBlockSize(512 << 20).build();
     }
 
     @Override
@@ -33,8 +38,19 @@ final class IndexedChroniclePeer implements Peer {
     public void write(int n) {
         for (int i = 0; i < n; i++) {
             appender.startExcerpt(source.size);
-            appender.write(source.messages[source.next()], 0, source.size);
+            put(source.messages[source.next()]);
             appender.finish();
+        }
+    }
+
+    /** A small message goes in faster a word at a time. */
+    private void put(byte[] message) {
+        if (message.length > 64 || message.length % 8 != 0) {
+            appender.write(message);
+            return;
+        }
+        for (int at = 0; at < message.length; at += 8) {
+            appender.writeLong((long) LONGS.get(message, at));
         }
     }
 
