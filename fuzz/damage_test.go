@@ -1,0 +1,211 @@
+package fuzz
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/roll"
+	"github.com/chronq/chronq/tailer"
+)
+
+// FuzzDamagedQueue edits the segment files of a queue, and hands them to a tailer, Verify, Repair and an appender.
+func FuzzDamagedQueue(f *testing.F) {
+	rng := rand.New(rand.NewPCG(1, 0))
+	for kind := range editKinds * 4 {
+		script := fill(make([]byte, editSize), rng.Uint64())
+		script[0] = byte(kind)
+		f.Add(kind%3 == 0, script)
+	}
+	specimens := newSpecimens(f)
+	f.Fuzz(func(t *testing.T, closed bool, script []byte) {
+		d := damaged{t: t, sound: specimens[0], dir: filepath.Join(scratch(t), "q")}
+		if closed {
+			d.sound = specimens[1]
+		}
+		d.specimen = d.sound.clone()
+		for e := range slices.Chunk(script[:min(len(script)/editSize, 6)*editSize], editSize) {
+			d.forged = d.edit(e) || d.forged
+		}
+		d.write(t, d.dir)
+		frugally(t, d.examine)
+	})
+}
+
+type damaged struct {
+	specimen
+	t      *testing.T
+	sound  specimen
+	dir    string
+	forged bool // then all that is asked is no panic, hang or large allocation
+}
+
+// reading is what a tailer got, when moved past each damage that it could be moved past.
+type reading struct {
+	got    map[uint64]bool
+	next   uint64
+	errors int
+}
+
+// expect checks that err is nil, or one that damage may cause.
+func (d *damaged) expect(err error) {
+	if _, damage := errors.AsType[*queue.DamageError](err); !damage && !d.forged && !errors.Is(err, queue.ErrNoQueue) {
+		require.NoError(d.t, err)
+	}
+}
+
+func (d *damaged) check(msg tailer.Message) {
+	if !d.forged && (msg.Index >= uint64(len(d.messages)) || !bytes.Equal(msg.Data, d.messages[msg.Index])) {
+		require.Failf(d.t, "wrong bytes", "at index %d: %.40q", msg.Index, msg.Data)
+	}
+}
+
+func (d *damaged) read(dir string, opts ...tailer.Option) reading {
+	got := reading{got: map[uint64]bool{}}
+	r, err := tailer.Open(dir, opts...)
+	if d.expect(err); err != nil {
+		got.errors++
+		return got
+	}
+	defer r.Close()
+	for range 10_000 {
+		got.next = r.NextIndex()
+		msg, ok, err := r.TryNext()
+		if ok {
+			d.check(msg)
+			require.Equal(d.t, got.next, msg.Index, "a message was skipped in silence")
+			got.got[msg.Index] = true
+			continue
+		} else if err == nil {
+			return got
+		}
+		got.errors++
+		if _, gap := errors.AsType[*queue.GapError](err); gap {
+			continue
+		}
+		d.expect(err)
+		if e, ok := errors.AsType[*queue.DamageError](err); !ok || e.Next <= got.next || r.MoveTo(e.Next) != nil {
+			return got
+		}
+	}
+	require.Fail(d.t, "the tailer goes round in circles")
+	return got
+}
+
+// move tries the other ways to read.
+func (d *damaged) move() {
+	r, err := tailer.Open(d.dir)
+	if err != nil {
+		return
+	}
+	defer r.Close()
+	for i, move := range []func() error{
+		func() error { return r.MoveTo(62) },
+		func() error { return r.MoveTo(22) },
+		func() error { return r.MoveToTime(time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)) },
+		func() error { return r.MoveAfter(queue.Position{Epoch: d.headers[0].Epoch, Index: 30}) },
+		r.MoveToEnd,
+	} {
+		if move() != nil {
+			continue
+		}
+		if msg, ok, _ := r.TryNext(); ok {
+			d.check(msg)
+			require.True(d.t, i > 0 || msg.Index == 62 || d.forged, "a move to 62 gave %d", msg.Index)
+		}
+	}
+	count := 0
+	for msg, err := range r.Backward() {
+		if count++; err == nil {
+			d.check(msg)
+		}
+		require.Less(d.t, count, 10_000, "reading backward goes round in circles")
+	}
+}
+
+// marksSurvive reports whether the files still say how much was durable.
+func (d *damaged) marksSurvive() bool {
+	for i, b := range d.files {
+		marks := d.sound.files[i][layout.MarkOffset(0):][:2*sectorSize]
+		if d.headers[i].First < d.durable && (len(b) < layout.HeadSize || !bytes.Equal(b[layout.MarkOffset(0):][:len(marks)], marks)) {
+			if i == len(d.files)-1 || d.headers[i+1].First >= d.durable { // the last with a mark
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// intact returns the durable indexes whose frames and segment headers are as they were.
+func (d *damaged) intact() (indexes []uint64) {
+	for i, b := range d.files {
+		same := func(from, to int) bool { return to <= len(b) && bytes.Equal(b[from:to], d.sound.files[i][from:to]) }
+		for _, f := range d.frames[i] {
+			if f.Count > 0 && f.Index < d.durable && same(0, layout.HeaderSize) && same(int(f.Offset), frameEnd(f)) {
+				indexes = append(indexes, f.Index, f.Index+f.Count-1)
+			}
+		}
+	}
+	return indexes
+}
+
+func (d *damaged) examine() {
+	t, ctx := d.t, context.Background()
+	plain, durable := d.read(d.dir), d.read(d.dir, tailer.DurableOnly())
+	d.read(d.dir, tailer.Named("billing"))
+	d.move()
+	_, err := queue.Info(d.dir)
+	d.expect(err)
+	_, err = queue.PlanTrim(d.dir, roll.Retention{MaxBytes: 1, Force: true})
+	d.expect(err)
+	report, verifyErr := queue.Verify(ctx, d.dir, nil)
+	d.expect(verifyErr)
+	strict := !d.forged && d.marksSurvive()
+	if strict {
+		require.True(t, plain.errors > 0 || plain.next >= d.durable, "reading ended in silence at %d", plain.next)
+		require.True(t, durable.errors > 0 || durable.next >= d.durable, "durable-only reading ended in silence at %d", durable.next)
+	}
+	if !d.forged && verifyErr == nil && plain.errors > 0 {
+		require.NotEmpty(t, report.Damage, "Verify missed what a tailer met")
+	}
+
+	repaired := d.dir + ".repaired"
+	if _, err = queue.Repair(ctx, d.dir, repaired, nil); err == nil {
+		saved := d.read(repaired)
+		if !d.forged {
+			require.Equal(t, report.Messages, requireSound(t, repaired).Messages)
+			for index := range plain.got {
+				require.True(t, saved.got[index], "repair dropped %d, which a tailer could read", index)
+			}
+		}
+		for _, index := range d.intact() {
+			require.True(t, saved.got[index] || !strict, "repair dropped %d, which is intact", index)
+		}
+	} else if !d.forged {
+		require.Empty(t, plain.got, "repair failed: %v", err)
+	}
+
+	a, err := appender.Open(d.dir, smallSegments)
+	if d.expect(err); err != nil {
+		return
+	}
+	next := a.NextIndex()
+	require.NoError(t, a.Close())
+	after := d.read(d.dir)
+	if strict {
+		require.GreaterOrEqual(t, next, d.durable, "an appender would use durable indexes again")
+	}
+	for index := range plain.got {
+		require.True(t, after.got[index] || d.forged, "recovery dropped %d, which a tailer could read", index)
+	}
+}

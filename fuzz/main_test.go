@@ -1,0 +1,86 @@
+package fuzz
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// The defaults are the quick share. A campaign raises the counts.
+var (
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first random history; later ones count up from it")
+	cuts      = flag.Int("cuts", 1000, "how many simulated power cuts to make")
+	kills     = flag.Int("kills", 120, "how many processes to kill at random moments")
+)
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	if role := os.Getenv(roleVariable); role != "" {
+		play(role)
+	}
+	debug.SetGCPercent(800) // the heap is tiny, and collecting it would be a sixth of the work
+	os.Exit(m.Run())
+}
+
+// histories runs one subtest for each seed, until they have counted to total or one fails.
+func histories(t *testing.T, total int, run func(t *testing.T, rng *rand.Rand) (count int)) {
+	done, seed := 0, *firstSeed
+	for ; done < total && !t.Failed(); seed++ {
+		count := 1 // for a subtest that -run leaves out
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { count = run(t, rand.New(rand.NewPCG(seed, 0))) })
+		done += count
+	}
+	t.Logf("%d in all, with seeds %d to %d", done, *firstSeed, seed-1)
+}
+
+// scratch returns a directory that lasts for the test, in memory if the system has such a place.
+func scratch(t testing.TB) string {
+	dir, err := os.MkdirTemp("/dev/shm", "chronq-test-")
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	return dir
+}
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+// fill gives b the bytes of the message with that id.
+func fill(b []byte, id uint64) []byte {
+	rest := b
+	for ; len(rest) >= 8; rest = rest[8:] {
+		id = mix(id)
+		le.PutUint64(rest, id)
+	}
+	for i := range rest {
+		rest[i] = byte(mix(id) >> (8 * i))
+	}
+	return b
+}
+
+// mix is one step of the SplitMix64 generator.
+func mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// frugally runs f, which must not allocate as if it believed a damaged length.
+func frugally(t *testing.T, f func()) {
+	allocated := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	before := allocated()
+	f()
+	require.Less(t, allocated()-before, uint64(32<<20), "bytes allocated")
+}

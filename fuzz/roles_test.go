@@ -1,0 +1,261 @@
+package fuzz
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/tailer"
+)
+
+// This is what the test binary does as a child of the kill tests. Every child ends by SIGKILL, unless a check fails.
+
+const (
+	roleVariable = "CHRONQ_TEST_ROLE"
+	finished     = "finished" // the last words of a child that had no step left to die at
+	childName    = "child"
+)
+
+// part is what a child is told.
+type part struct {
+	Role, Dir string
+	Seed      uint64
+	DieAt     int    // the step at which it kills itself; each call has one before and one after it
+	DieAfter  sys.Op // or the call after which it does
+
+	board *board
+}
+
+func (p part) encode() string {
+	b, _ := json.Marshal(p) // it cannot fail
+	return string(b)
+}
+
+// board is shared memory, on which children note what has returned up to the instant of their death.
+type board struct {
+	begun, acked       atomic.Uint64 // where the last append will end, and where the last that returned did
+	handled, committed atomic.Uint64 // the same for commits
+}
+
+func openBoard(dir string) (*board, error) {
+	f, err := os.OpenFile(dir+".board", os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if err := f.Truncate(pageSize); err != nil {
+		return nil, err
+	}
+	p, err := unix.MmapPtr(int(f.Fd()), 0, nil, pageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return (*board)(p), err
+}
+
+func (b *board) close() { _ = unix.MunmapPtr(unsafe.Pointer(b), pageSize) }
+
+// messageAt builds in buf the message that belongs at a position. Most are short, and a few pass a small segment.
+func messageAt(buf []byte, p queue.Position) []byte {
+	id := mix(p.Epoch<<20 ^ p.Index)
+	size := id >> 32 % 100
+	if id%512 == 0 {
+		size *= 80
+	}
+	return fill(padded(buf[:0], int(size)), id)
+}
+
+// checker checks consecutive messages.
+type checker struct {
+	next, epoch uint64
+	want        []byte
+}
+
+func (c *checker) message(msg tailer.Message) error {
+	p := msg.Position()
+	if c.want = messageAt(c.want, p); p.Index != c.next || p.Epoch < c.epoch || !bytes.Equal(msg.Data, c.want) {
+		return fmt.Errorf("wanted index %d of epoch %d or later, and got %v: %.40x", c.next, c.epoch, p, msg.Data)
+	}
+	c.next, c.epoch = c.next+1, p.Epoch
+	return nil
+}
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func die(lastWords string) {
+	fmt.Println(lastWords)
+	must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
+	select {}
+}
+
+func play(encoded string) {
+	var p part
+	err := json.Unmarshal([]byte(encoded), &p)
+	must(err)
+	p.board, err = openBoard(p.Dir)
+	must(err)
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(1)
+	}()
+	fmt.Println("ready")
+	switch p.Role {
+	case "append":
+		p.appendAlways()
+	case "tail":
+		p.tail(true)
+	case "trim always":
+		for {
+			_, err := queue.Trim(p.Dir, consumed)
+			must(err)
+			time.Sleep(time.Millisecond)
+		}
+	case "trim":
+		p.countSteps()
+		_, err := queue.Trim(p.Dir, consumed)
+		must(err)
+	case "commit":
+		p.countSteps()
+		p.tail(false)
+	case "recover":
+		p.countSteps()
+		p.open(smallSegments)
+	default:
+		p.appendThen(p.Role)
+	}
+	die(finished)
+}
+
+// countSteps starts the count towards the child's death. The spare segment has no fixed place
+// in it, so the calls of the appender's own goroutines do not count, nor does the removal of their files.
+func (p *part) countSteps() {
+	goroutine := func() string {
+		b := make([]byte, 32)
+		return string(bytes.Fields(b[:runtime.Stack(b, false)])[1])
+	}
+	caller, step := goroutine(), 0
+	sys.Intercept(func(c sys.Call, do func() error) error {
+		if !changes(c.Op) || goroutine() != caller || c.Op == sys.OpRemove && !strings.HasSuffix(c.Path, ".cq") {
+			return do()
+		}
+		if step == p.DieAt {
+			die("before " + string(c.Op))
+		}
+		err := do()
+		if step+1 == p.DieAt || c.Op == p.DieAfter {
+			die("after " + string(c.Op))
+		}
+		step += 2
+		return err
+	})
+}
+
+// open checks that recovery neither loses nor finds a message.
+func (p *part) open(opts ...appender.Option) *appender.Appender {
+	a, err := appender.Open(p.Dir, opts...)
+	must(err)
+	if want := p.board.acked.Load(); a.NextIndex() != want {
+		must(fmt.Errorf("recovery ended the queue at %d, and tailers at %d", a.NextIndex(), want))
+	}
+	return a
+}
+
+// append appends the next messages, one for each buffer.
+func (p *part) append(a *appender.Appender, way int, msgs [][]byte) {
+	next := p.board.acked.Load()
+	for i := range msgs {
+		msgs[i] = messageAt(msgs[i], queue.Position{Epoch: a.Epoch(), Index: next + uint64(i)})
+	}
+	p.board.begun.Store(next + uint64(len(msgs)))
+	_, err := appendBy(a, way, msgs)
+	must(err)
+	p.board.acked.Store(next + uint64(len(msgs)))
+}
+
+func (p *part) appendAlways() {
+	rng := rand.New(rand.NewPCG(p.Seed, 0))
+	msgs := make([][]byte, 8)
+	for {
+		a := p.open(appender.WithSegmentSize(pick[int64](rng, 4<<10, 32<<10, 256<<10, 256<<20)),
+			pick(rng, onRequest, onRequest, appender.WithSyncInterval(100*time.Microsecond), appender.WithSyncEveryAppend()))
+		for range rng.IntN(pick(rng, 100, 10_000)) {
+			if way := pick(rng, 0, 0, 0, 0, 0, 1, 2, 3); way < 2 {
+				p.append(a, way, msgs[:1])
+			} else {
+				p.append(a, way, msgs[:1+rng.IntN(len(msgs))])
+			}
+			if rng.IntN(500) == 0 {
+				must(a.Sync())
+			}
+		}
+		must(a.Close())
+		if rng.IntN(2) == 0 { // or a child that is left alone for long would run far ahead
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// appendThen leaves several segments unsynced, and then counts the steps of a roll, a sync or Close.
+func (p *part) appendThen(action string) {
+	clock := testq.NewClock(time.UnixMilli(0))
+	a := p.open(appender.WithSegmentSize(64<<10), appender.WithClock(clock.Now), onRequest)
+	clock.Add(time.Duration(a.Epoch()) * time.Millisecond)
+	for range 2 { // rolls by the clock, so that each run has the same steps
+		p.append(a, 2, make([][]byte, 3))
+		clock.Add(24 * time.Hour)
+		p.append(a, 0, make([][]byte, 1))
+	}
+	p.countSteps()
+	switch action {
+	case "roll": // a batch too large for the spare segment, so that the roll has every step
+		p.append(a, 2, make([][]byte, 2000))
+	case "sync":
+		must(a.Sync())
+	default:
+		must(a.Close())
+	}
+}
+
+// tail reads under a name, for ever or to the end.
+func (p *part) tail(follow bool) {
+	r, err := tailer.Open(p.Dir, tailer.Named(childName))
+	must(err)
+	check := checker{next: r.NextIndex()}
+	if low, high := p.board.committed.Load(), p.board.handled.Load(); low > 0 && (check.next < low || check.next > high) {
+		must(fmt.Errorf("the name resumes at %d, with %d committed and %d handled", check.next, low, high))
+	}
+	commit := func() {
+		p.board.handled.Store(check.next)
+		must(r.Commit())
+		p.board.committed.Store(check.next)
+	}
+	messages := r.All()
+	if follow {
+		messages = r.Follow(context.Background())
+	}
+	for msg, err := range messages {
+		must(errors.Join(err, check.message(msg)))
+		if follow && check.next%7 == 0 {
+			commit()
+		}
+	}
+	commit()
+}

@@ -1,0 +1,326 @@
+package fuzz
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/roll"
+	"github.com/chronq/chronq/tailer"
+)
+
+// These are the sequences that break simpler designs, each staged with the luck that it needs.
+
+var (
+	onRequest     = appender.WithSyncOnRequest()
+	smallSegments = appender.WithSegmentSize(4 << 10)
+	consumed      = roll.Retention{Consumed: true}
+)
+
+// staged returns a rig on a simulated disk, and the path of a queue that must pass Verify when the test ends.
+func staged(t *testing.T, l luck) (*rig, string) {
+	r := newRig(t, newSimDisk(t, l))
+	t.Cleanup(func() { requireSound(t, r.dir()) })
+	return r, r.dir()
+}
+
+func requireSound(t *testing.T, dir string) queue.Report {
+	t.Helper()
+	report, err := queue.Verify(context.Background(), dir, nil)
+	require.NoError(t, err)
+	require.Empty(t, report.Damage)
+	return report
+}
+
+// requireHolds checks that the queue has exactly the testq.Messages from first up to next.
+func requireHolds(t *testing.T, dir string, first, next uint64, opts ...tailer.Option) {
+	t.Helper()
+	r := testq.Tailer(t, dir, opts...)
+	testq.Expect(t, r, first, next)
+	testq.ExpectEnd(t, r)
+	require.NoError(t, r.Close())
+}
+
+// appendEqual appends n messages of one size, and returns them.
+func appendEqual(t *testing.T, a *appender.Appender, word string, n int) (msgs []string) {
+	for i := range n {
+		msgs = append(msgs, fmt.Sprintf("%s %1004d", word, i))
+		_, err := a.Append([]byte(msgs[i]))
+		require.NoError(t, err)
+	}
+	return msgs
+}
+
+func TestCommitInALostTailSkipsNoNewMessage(t *testing.T) {
+	rig, dir := staged(t, func(path string, _ int) bool { return strings.HasSuffix(path, ".pos") })
+	a := testq.Appender(t, dir, onRequest)
+	testq.Fill(t, a, 100)
+	require.NoError(t, a.Sync())
+	appendEqual(t, a, "old", 20)
+	named := testq.Tailer(t, dir, tailer.Named("billing"))
+	var kept queue.Position
+	for msg, err := range named.All() {
+		require.NoError(t, err)
+		kept = msg.Position()
+	}
+	require.NoError(t, named.Commit())
+	require.EqualValues(t, 120, named.NextIndex())
+	rig.crash(true, a, named)
+
+	testq.Write(t, dir, 50)
+	unnamed := testq.Tailer(t, dir)
+	require.NoError(t, unnamed.MoveAfter(kept))
+	for _, r := range []*tailer.Tailer{testq.Tailer(t, dir, tailer.Named("billing")), unnamed} {
+		_, _, err := r.TryNext()
+		require.Equal(t, &queue.RewindError{From: 100}, err)
+		testq.Expect(t, r, 100, 150)
+	}
+}
+
+func TestFrameBehindALostPageNeverReturns(t *testing.T) {
+	const lostPage = 2
+	rig, dir := staged(t, func(_ string, part int) bool { return part/pageSize != lostPage })
+	size := appender.WithSegmentSize(64 << 10)
+	a := testq.Appender(t, dir, onRequest, size)
+	old := appendEqual(t, a, "old", 20)
+	rig.crash(true, a)
+
+	a = testq.Appender(t, dir, onRequest, size)
+	require.EqualValues(t, 5, a.NextIndex())
+	// These would just fill the hole, and join up with the old frames behind it.
+	fresh := appendEqual(t, a, "new", 5)
+	rig.crash(true, a)
+	want := append(old[:5:5], fresh...)
+	require.Equal(t, want, testq.ReadAll(t, dir))
+	testq.Write(t, dir, 0)
+	require.Equal(t, want, testq.ReadAll(t, dir))
+}
+
+func TestSuccessorsSyncCoversAKilledAppender(t *testing.T) {
+	rig, dir := staged(t, loseAll)
+	a := testq.Appender(t, dir, onRequest, smallSegments)
+	testq.Fill(t, a, 70)
+	rig.crash(false, a)
+	a = testq.Appender(t, dir, onRequest, smallSegments)
+	testq.Fill(t, a, 5)
+	require.NoError(t, a.Sync())
+	rig.crash(true, a)
+	requireHolds(t, dir, 0, 75)
+}
+
+func TestNewSegmentOnDiskWithoutTheOldOnesTail(t *testing.T) {
+	rig, dir := staged(t, func(path string, _ int) bool { return !strings.Contains(path, "000000000001-") })
+	a := testq.Appender(t, dir, onRequest, smallSegments)
+	testq.Fill(t, a, 10)
+	require.NoError(t, a.Sync())
+	testq.Fill(t, a, 20)
+	rig.crash(true, a)
+	require.Len(t, testq.Segments(t, dir), 2)
+
+	r := testq.Tailer(t, dir)
+	require.NoError(t, r.MoveToEnd())
+	require.EqualValues(t, 10, r.NextIndex())
+	require.ErrorIs(t, r.MoveTo(25), queue.ErrOutOfRange)
+	a = testq.Appender(t, dir)
+	require.Positive(t, a.Recovered().CutBytes)
+	require.EqualValues(t, 10, a.NextIndex())
+	fresh := appendEqual(t, a, "new", 30)
+	require.Equal(t, fresh, testq.ReadAll(t, dir)[10:])
+	msg, _, err := r.TryNext()
+	require.NoError(t, err)
+	require.Equal(t, fresh[0], string(msg.Data), "a tailer that waited at the torn tail goes on")
+}
+
+// commitAt fills a queue of small segments, and returns a named tailer that has committed up to index, unsynced.
+func commitAt(t *testing.T, dir string, index uint64) *tailer.Tailer {
+	testq.Write(t, dir, 100, smallSegments)
+	r := testq.Tailer(t, dir, tailer.Named("billing"))
+	testq.Expect(t, r, 0, index)
+	require.NoError(t, r.Commit())
+	return r
+}
+
+func TestTrimMakesTheCommitItReliesOnDurable(t *testing.T) {
+	for name, failures := range map[string]int{"at once": 0, "after a failed sync": 1} {
+		t.Run(name, func(t *testing.T) {
+			rig, dir := staged(t, loseAll)
+			r := commitAt(t, dir, 60)
+			for range failures {
+				rig.arm(fault{only: sys.OpSync, suffix: ".pos", err: syscall.EIO})
+				trimmed, _ := queue.Trim(dir, consumed)
+				require.Empty(t, trimmed.Files)
+			}
+			trimmed, err := queue.Trim(dir, consumed)
+			require.NoError(t, err)
+			require.NotEmpty(t, trimmed.Files)
+			rig.crash(true, r)
+			requireHolds(t, dir, 60, 100, tailer.Named("billing"))
+		})
+	}
+}
+
+func TestInterruptedTrimsLeaveNoHole(t *testing.T) {
+	rig, dir := staged(t, func(path string, _ int) bool { return !strings.Contains(path, "000000000001-") })
+	require.NoError(t, commitAt(t, dir, 100).Close())
+	for _, powerCut := range []bool{false, true} { // each dies right after its first deletion
+		before := len(testq.Segments(t, dir))
+		restore := sys.Intercept(func(c sys.Call, do func() error) error {
+			err := rig.intercept(c, do)
+			if c.Op == sys.OpRemove {
+				rig.die(powerCut)
+			}
+			return err
+		})
+		_, _ = queue.Trim(dir, consumed)
+		restore()
+		require.Len(t, testq.Segments(t, dir), before-1)
+		rig.crash(powerCut)
+	}
+	first := testq.Tailer(t, dir).NextIndex()
+	requireHolds(t, dir, first, 100)
+}
+
+func TestFailedSyncIsMadeGoodByTheNextAppender(t *testing.T) {
+	for step := range 2 { // the sync of the frames, then that of the last mark
+		rig, dir := staged(t, loseAll)
+		a := testq.Appender(t, dir, onRequest)
+		testq.Fill(t, a, 200)
+		rig.arm(fault{only: sys.OpSyncRange, after: step, err: syscall.EIO})
+		err := a.Close()
+		require.ErrorIs(t, err, queue.ErrFailed)
+		require.ErrorIs(t, err, syscall.EIO)
+		testq.Write(t, dir, 5)
+		rig.crash(true)
+		requireHolds(t, dir, 0, 205, tailer.DurableOnly())
+	}
+}
+
+func TestTornTailIsRecoveredAndReported(t *testing.T) {
+	var torn int
+	rig, dir := staged(t, func(_ string, part int) bool { return part < torn })
+	a := testq.Appender(t, dir, onRequest)
+	testq.Fill(t, a, 10)
+	_, err := a.Append(bytes.Repeat([]byte("x"), 3*pageSize))
+	require.NoError(t, err)
+	for f := range queue.Frames(dir) {
+		torn = int(f.Offset) + pageSize
+	}
+	rig.crash(true, a)
+	requireHolds(t, dir, 0, 10)
+
+	a = testq.Appender(t, dir)
+	found := a.Recovered()
+	require.True(t, found.Unclean)
+	require.Len(t, found.CutFiles, 1)
+	aside, err := os.ReadFile(found.CutFiles[0])
+	require.NoError(t, err)
+	require.EqualValues(t, len(aside), found.CutBytes)
+	require.GreaterOrEqual(t, bytes.Count(aside, []byte("x")), pageSize-layout.FrameHeaderSize)
+	testq.Fill(t, a, 5)
+	requireHolds(t, dir, 0, 15)
+}
+
+func TestTornPositionFallsBackToTheCommitBefore(t *testing.T) {
+	dir := testq.Dir(t)
+	r := commitAt(t, dir, 40)
+	path := filepath.Join(dir, "tailers", "billing.pos")
+	before, err := os.ReadFile(path)
+	require.NoError(t, err)
+	testq.Expect(t, r, 40, 70)
+	require.NoError(t, errors.Join(r.Commit(), r.Close()))
+	after, err := os.ReadFile(path)
+	require.NoError(t, err)
+
+	tears := 0
+	for at := 0; at < len(after); at += 12 {
+		if torn := append(after[:at:at], before[at:]...); !bytes.Equal(torn, after) && !bytes.Equal(torn, before) {
+			testq.Overwrite(t, path, 0, torn)
+			requireHolds(t, dir, 40, 100, tailer.Named("billing"))
+			tears++
+		}
+	}
+	require.Greater(t, tears, 30)
+}
+
+func TestFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
+	for _, segmentSize := range []int64{4 << 10, 64 << 20} { // it strikes a roll, then a growing segment
+		rig, dir := staged(t, loseAll)
+		a := testq.Appender(t, dir, appender.WithSegmentSize(segmentSize))
+		rig.arm(fault{only: sys.OpReserve, err: syscall.ENOSPC, repeats: 1 << 30})
+		next := appendUntilFull(t, a)
+		r := testq.Tailer(t, dir)
+		testq.Expect(t, r, 0, next)
+		testq.ExpectEnd(t, r)
+		require.NoError(t, a.Sync())
+		rig.disarm()
+		testq.Fill(t, a, 100)
+		testq.Expect(t, r, next, next+100)
+	}
+}
+
+// appendUntilFull appends testq.Messages until the disk is full, and returns the next index.
+func appendUntilFull(t *testing.T, a *appender.Appender) uint64 {
+	for next := a.NextIndex(); ; next++ {
+		if _, err := a.Append([]byte(testq.Message(next))); err != nil {
+			require.ErrorIs(t, err, syscall.ENOSPC)
+			require.NotErrorIs(t, err, queue.ErrFailed)
+			require.Equal(t, next, a.NextIndex())
+			return next
+		}
+	}
+}
+
+func TestCopyOfALiveQueueIsAPrefixOrSaysWhatIsMissing(t *testing.T) {
+	root := scratch(t)
+	dir := filepath.Join(root, "q")
+	a := testq.Appender(t, dir, onRequest, appender.WithSegmentSize(128<<10))
+	for round := range 12 {
+		testq.Fill(t, a, 100)
+		require.NoError(t, a.Sync())
+		before, backup := a.NextIndex(), filepath.Join(root, fmt.Sprint(round))
+		cp := exec.Command("cp", "-r", dir, backup)
+		require.NoError(t, cp.Start())
+		done := make(chan error, 1)
+		go func() { done <- cp.Wait() }()
+		for n := 0; n < 200 && len(done) == 0; n++ {
+			testq.Fill(t, a, 20)
+			require.NoError(t, a.Sync())
+		}
+		<-done // cp may complain of a temporary file that went away
+
+		r := testq.Tailer(t, backup)
+		next, complete := uint64(0), true
+		for msg, err := range r.All() {
+			if complete = err == nil; !complete {
+				_, damaged := errors.AsType[*queue.DamageError](err)
+				require.True(t, damaged, err)
+				break
+			}
+			if msg.Index != next || string(msg.Data) != testq.Message(next) {
+				require.Failf(t, "wrong message", "at %d", next)
+			}
+			next++
+		}
+		require.GreaterOrEqual(t, next, before, "what was there before the copy began")
+		if !complete {
+			_, err := queue.Repair(context.Background(), backup, backup+".repaired", nil)
+			require.NoError(t, err)
+			backup += ".repaired"
+		}
+		require.GreaterOrEqual(t, testq.Appender(t, backup).NextIndex(), next)
+	}
+}

@@ -1,0 +1,165 @@
+package fuzz
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/tailer"
+)
+
+// specimen is a queue in memory, to be damaged. Its offsets are the same in every run, so seeds keep their meaning.
+type specimen struct {
+	names    []string
+	files    [][]byte // nil once deleted
+	headers  []layout.Header
+	frames   [][]queue.Frame // of each file
+	messages [][]byte
+	durable  uint64
+	position []byte
+}
+
+const specimenCommit = 12
+
+// newSpecimens returns a queue of two epochs as a kill leaves it, with a roll above the mark, and the same queue closed.
+func newSpecimens(f *testing.F) [2]specimen {
+	dir, clock := filepath.Join(scratch(f), "q"), testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
+	testq.Write(f, dir, 40, smallSegments, appender.WithClock(clock.Now))
+	r := testq.Tailer(f, dir, tailer.Named("billing"))
+	testq.Expect(f, r, 0, specimenCommit)
+	require.NoError(f, r.Commit())
+
+	a := testq.Appender(f, dir, appender.WithSegmentSize(layout.Stride+4096), appender.WithClock(clock.Now), onRequest)
+	testq.Fill(f, a, 5)
+	_, err := a.Append(fill(make([]byte, layout.Stride-3500), 1)) // so that the index has a second entry
+	require.NoError(f, err)
+	testq.Fill(f, a, 20)
+	clock.Add(24 * time.Hour)
+	testq.Fill(f, a, 10)
+	require.NoError(f, a.Sync())
+	testq.Fill(f, a, 10)
+	clock.Add(24 * time.Hour)
+	testq.Fill(f, a, 10)
+	killed := takeSpecimen(f, dir)
+	require.NoError(f, a.Close())
+	return [2]specimen{killed, takeSpecimen(f, dir)}
+}
+
+func takeSpecimen(f *testing.F, dir string) (s specimen) {
+	for _, path := range testq.Segments(f, dir) {
+		var frames []queue.Frame
+		for frame, err := range queue.Frames(path) {
+			require.NoError(f, err)
+			frames = append(frames, frame)
+		}
+		b, err := os.ReadFile(path)
+		require.NoError(f, err)
+		h, err := layout.ParseHeader(b)
+		require.NoError(f, err)
+		b = b[:min(len(b), frameEnd(frames[len(frames)-1])+512)] // how far the appender has reserved differs
+		s.names, s.files = append(s.names, filepath.Base(path)), append(s.files, b)
+		s.headers, s.frames = append(s.headers, h), append(s.frames, frames)
+	}
+	for _, msg := range testq.ReadAll(f, dir) {
+		s.messages = append(s.messages, []byte(msg))
+	}
+	info, err := queue.Info(dir)
+	require.NoError(f, err)
+	s.durable = info.Durable
+	s.position, err = os.ReadFile(filepath.Join(dir, "tailers", "billing.pos"))
+	require.NoError(f, err)
+	return s
+}
+
+func frameEnd(f queue.Frame) int { return int(f.Offset) + layout.FrameSize(f.Length) }
+
+func (s specimen) clone() specimen {
+	s.files = slices.Clone(s.files)
+	for i, b := range s.files {
+		s.files[i] = bytes.Clone(b)
+	}
+	return s
+}
+
+func (s specimen) write(t *testing.T, dir string) {
+	require.NoError(t, os.MkdirAll(filepath.Join(dir, "tailers"), 0o750))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "tailers", "billing.pos"), s.position, 0o640))
+	for i, b := range s.files {
+		if b != nil {
+			require.NoError(t, os.WriteFile(filepath.Join(dir, s.names[i]), b, 0o640))
+		}
+	}
+}
+
+// An edit is eight bytes of a script: what to do, to which file, near which landmark, how far from it, and a value.
+const editSize = 8
+
+const (
+	flipBits = iota
+	writeZeros
+	writeRubbish
+	copyBytes // from anywhere in the queue
+	cutShort
+	deleteFile
+	// These leave sound checksums, as only a bug or a forger could.
+	forgeHeader
+	forgeMark
+	forgeEntry
+	forgeFrame
+	editKinds
+)
+
+// edit applies one edit, and reports whether it was a forgery.
+func (s specimen) edit(e []byte) (forged bool) {
+	kind, i, value := e[0]%editKinds, int(e[1])%len(s.files), le.Uint32(e[4:])
+	b, h, frames := s.files[i], s.headers[i], s.frames[i]
+	frame := frames[int(e[2])%len(frames)]
+	at := int(frame.Offset) + int(e[3])
+	if landmark := int(e[2]) - 248; landmark >= 0 { // the sectors of the head, and the index
+		at = landmark%5*sectorSize + int(e[3])
+	}
+	if at >= len(b) || kind >= forgeHeader && len(b) < frameEnd(frames[len(frames)-1]) {
+		return false
+	}
+	span := b[at:min(at+int(value&0x1fff), len(b))]
+	place := layout.Place{Offset: int(frame.Offset) + 4*int(e[3]), Index: frame.Index + uint64(int16(value)), Millis: value &^ 0xffff}
+	switch kind {
+	case flipBits:
+		xor(b, at, e[4:])
+	case writeZeros:
+		clear(span)
+	case writeRubbish:
+		fill(span, uint64(value))
+	case copyBytes:
+		from := s.files[int(value>>13&7)%len(s.files)]
+		copy(span, from[min(int(value>>16), len(from)):])
+	case cutShort:
+		s.files[i] = b[:at]
+	case deleteFile:
+		s.files[i] = nil
+	case forgeHeader:
+		xor(b[:layout.HeaderSize], int(e[3]), e[4:])
+		forge(b[:layout.HeaderSize], 0)
+	case forgeMark:
+		mark, offset := h.EncodeMark(layout.Mark{Place: place, Sealed: value>>16&1 == 1}, int(value>>17&1))
+		copy(b[offset:], mark)
+	case forgeEntry:
+		h.PutEntry(b, place)
+	case forgeFrame:
+		place.Offset, place.Index = int(frame.Offset), frame.Index
+		if n := []int{frame.Length, 8, int(value >> 8 & 0xff)}[e[3]>>3%3]; place.Offset+layout.FrameSize(n)+4 <= len(b) {
+			xor(layout.Body(b, place.Offset, n), int(e[3]>>5), e[4:])
+			layout.Publish(b, h.Salt, place, layout.Kind(e[3]&7), n)
+		}
+	}
+	return kind >= forgeHeader
+}
