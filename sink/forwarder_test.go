@@ -1,0 +1,409 @@
+package sink
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/roll"
+	"github.com/chronq/chronq/tailer"
+)
+
+// feed is a queue with an open appender, for forwarders named "f".
+type feed struct {
+	t   *testing.T
+	dir string
+	a   *appender.Appender
+}
+
+func newFeed(t *testing.T, opts ...appender.Option) *feed {
+	return feedAt(t, testq.Dir(t), opts...)
+}
+
+// feedAt is for a queue that will not pass Verify.
+func feedAt(t *testing.T, dir string, opts ...appender.Option) *feed {
+	return &feed{t, dir, testq.Appender(t, dir, opts...)}
+}
+
+func (q *feed) append(msgs ...string) {
+	for _, m := range msgs {
+		_, err := q.a.Append([]byte(m))
+		assert.NoError(q.t, err)
+	}
+}
+
+// count appends n messages, each its own index.
+func (q *feed) count(n int) {
+	next := int(q.a.NextIndex())
+	q.append(numbers(next, next+n)...)
+}
+
+func (q *feed) forwarder(target Target, opts ...Option) *Forwarder {
+	q.t.Helper()
+	f, err := NewForwarder(q.dir, "f", target, append([]Option{silent, quickRetry}, opts...)...)
+	require.NoError(q.t, err)
+	q.t.Cleanup(func() { _ = f.Close(cancelled()) })
+	return f
+}
+
+func (q *feed) timeout() context.Context {
+	ctx, cancel := context.WithTimeout(bg, 20*time.Second)
+	q.t.Cleanup(cancel)
+	return ctx
+}
+
+// catchUp is one whole life of a forwarder.
+func (q *feed) catchUp(target Target, opts ...Option) ForwarderStats {
+	q.t.Helper()
+	f := q.forwarder(target, opts...)
+	require.NoError(q.t, f.CatchUp(q.timeout()))
+	require.NoError(q.t, f.Close(bg))
+	return f.Stats()
+}
+
+// run starts f, and returns a function that closes it.
+func (q *feed) run(f *Forwarder) (stop func()) {
+	done := make(chan error, 1)
+	go func() { done <- f.Run(bg) }()
+	eventually(q.t, "it runs", func() bool {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return f.running != nil
+	})
+	return func() {
+		require.NoError(q.t, f.Close(q.timeout()))
+		require.NoError(q.t, <-done)
+	}
+}
+
+// outage is the life of a forwarder whose target is down.
+func (q *feed) outage(opts ...Option) {
+	f := q.forwarder(TargetFunc(down), opts...)
+	stop := q.run(f)
+	eventually(q.t, "an attempt fails", func() bool { return f.Stats().Failures > 0 })
+	stop()
+}
+
+func (q *feed) committed() uint64 { return info(q.t, q.dir).Tailers[0].Next }
+
+func TestForwardingInOrderAcrossRestarts(t *testing.T) {
+	expectGoroutinesGone(t)
+	q, r := newFeed(t, appender.WithSegmentSize(4096)), record(nil)
+	q.catchUp(r)
+	q.count(7)
+	st := q.catchUp(r, WithBatchSize(3), WithBufferingTime(time.Hour))
+	assert.Equal(t, [][]string{{"0", "1", "2"}, {"3", "4", "5"}, {"6"}}, r.batches())
+	assert.Equal(t, ForwarderStats{Sent: 7}, st)
+
+	q.count(300)
+	require.NoError(t, q.a.Close())
+	q.a = testq.Appender(t, q.dir)
+	q.count(10)
+	q.catchUp(r, WithBatchBytes(500))
+	q.catchUp(r)
+	assert.Equal(t, numbers(0, 317), r.all())
+	assert.EqualValues(t, 317, q.committed())
+
+	reader := testq.Tailer(t, q.dir)
+	for _, c := range r.calls() {
+		assert.False(t, c.Resent)
+		assert.Equal(t, q.a.ID(), c.Queue)
+		assert.LessOrEqual(t, len(strings.Join(c.texts(), ""))+prefixBytes*len(c.Messages), 500)
+		for _, got := range c.Messages {
+			m, _, err := reader.TryNext()
+			require.NoError(t, err)
+			require.Equal(t, Message{m.Data, m.Position(), m.Time(), reader.Source().Salt}, got)
+		}
+	}
+}
+
+func TestForwarderBatching(t *testing.T) {
+	t.Run("a batch goes when it is full, and Close sends what was read", func(t *testing.T) {
+		q, r := newFeed(t), record(nil)
+		q.count(5)
+		f := q.forwarder(r, WithBatchSize(3), WithBufferingTime(time.Hour), WithEagerFirst())
+		stop := q.run(f)
+		eventually(t, "two batches", func() bool { return len(r.calls()) == 2 })
+		assert.ErrorContains(t, f.Run(bg), "already running")
+		stop()
+		assert.Subset(t, [][]string{{"0"}, {"1", "2", "3"}, {"4"}}, r.batches())
+		assert.EqualValues(t, len(r.all()), q.committed())
+		assert.ErrorIs(t, f.Run(bg), queue.ErrClosed)
+		assert.ErrorIs(t, f.CatchUp(bg), queue.ErrClosed)
+	})
+	t.Run("a batch goes when its time is up, and the empty callback comes between", func(t *testing.T) {
+		var empties atomic.Int32
+		q, r := newFeed(t), record(nil)
+		defer q.run(q.forwarder(r, WithBufferingTime(5*ms), WithOnEmpty(func() { empties.Add(1) })))()
+		for i := range 3 {
+			seen := empties.Load()
+			eventually(t, "an empty callback", func() bool { return empties.Load() > seen })
+			q.count(1)
+			eventually(t, "a batch", func() bool { return len(r.calls()) == i+1 })
+		}
+	})
+	t.Run("time in the queue counts as waiting", func(t *testing.T) {
+		q, r := newFeed(t, appender.WithClock(func() time.Time { return time.Now().Add(-2 * time.Hour) })), record(nil)
+		q.count(2)
+		f := q.forwarder(r, WithBufferingTime(time.Hour))
+		assert.GreaterOrEqual(t, f.Stats().OldestAge, 2*time.Hour)
+		defer q.run(f)()
+		eventually(t, "a batch", func() bool { return len(r.all()) == 2 })
+	})
+	t.Run("durable only", func(t *testing.T) {
+		q, r := newFeed(t, appender.WithSyncOnRequest()), record(nil)
+		q.count(2)
+		require.NoError(t, q.a.Sync())
+		q.count(2)
+		q.catchUp(r, WithDurableOnly())
+		assert.Equal(t, numbers(0, 2), r.all())
+	})
+}
+
+func TestOnlyWhatWasAcknowledgedIsCommitted(t *testing.T) {
+	q := newFeed(t)
+	q.count(6)
+	var committed []uint64
+	answers := failFirst(nil, RetryAfter(errDown, 30*ms), errDown)
+	r := record(func(ctx context.Context, b Batch) error {
+		committed = append(committed, q.committed())
+		return answers(ctx, b)
+	})
+	st := q.catchUp(r, WithBatchSize(2))
+	assert.Equal(t, []uint64{0, 2, 2, 2, 4}, committed)
+	assert.Equal(t, numbers(0, 6), r.acked())
+	assert.GreaterOrEqual(t, r.times()[2]-r.times()[1], 30*ms)
+	assert.Equal(t, ForwarderStats{Sent: 6, Resent: 4, Retried: 4, Failures: 2}, st)
+}
+
+func TestAHoldKeepsTheMessagesAndEndsCatchUp(t *testing.T) {
+	q, r := newFeed(t), record(failFirst(Hold(errDown)))
+	q.count(3)
+	f := q.forwarder(r)
+	require.True(t, IsHold(f.CatchUp(q.timeout())))
+	assert.True(t, IsHold(f.Stats().Err))
+	assert.EqualValues(t, 3, f.Stats().Lag)
+	require.NoError(t, f.CatchUp(q.timeout()))
+	assert.Equal(t, numbers(0, 3), r.acked())
+	assert.NoError(t, f.Stats().Err)
+	assert.NoDirExists(t, f.DeadLetterDir())
+}
+
+func TestAForwarderWithAHungTarget(t *testing.T) {
+	expectGoroutinesGone(t)
+	q, release, stalls := newFeed(t), make(chan struct{}), make(chan Stall, 10)
+	q.count(1)
+	f := q.forwarder(TargetFunc(func(context.Context, Batch) error { <-release; return nil }),
+		WithBufferingTime(0), WithStallBounds(20*ms, 0), WithOnStall(func(s Stall) { stalls <- s }))
+	done := make(chan error)
+	go func() { done <- f.Run(bg) }()
+	assert.Equal(t, NoProgress, (<-stalls).Reason)
+	release <- struct{}{}
+	assert.Equal(t, Healthy, (<-stalls).Reason)
+
+	q.count(1)
+	assert.Equal(t, NoProgress, (<-stalls).Reason)
+	q.count(5)
+	st := f.Stats()
+	assert.EqualValues(t, 6, st.Lag, "the lag grows though the loop is stuck")
+	assert.GreaterOrEqual(t, st.OldestAge, 20*ms)
+	assert.True(t, st.Stall.Stalled())
+
+	require.NoError(t, f.Close(cancelled()))
+	require.NoError(t, <-done)
+	r := record(nil)
+	q.catchUp(r)
+	close(release)
+	assert.Equal(t, numbers(1, 7), r.all())
+}
+
+func TestADeepBacklogIsNoStallByDefault(t *testing.T) {
+	q := newFeed(t)
+	q.count(100_001)
+	f := q.forwarder(record(nil))
+	assert.Equal(t, Stall{Pending: 100_001}, f.Stall())
+	require.NoError(t, f.Close(bg))
+	assert.Equal(t, BacklogFull, q.forwarder(record(nil), WithStallBounds(time.Minute, 100)).Stall().Reason)
+}
+
+func TestRunEndsWithItsContext(t *testing.T) {
+	q, r := newFeed(t), record(nil)
+	q.count(2)
+	ctx, cancel := context.WithCancel(bg)
+	r.set(func(ctx context.Context, b Batch) error { cancel(); return stuck(ctx, b) })
+	f := q.forwarder(r, WithBatchSize(2))
+	require.ErrorIs(t, f.Run(ctx), context.Canceled)
+	assert.Zero(t, q.committed())
+	assert.Zero(t, f.Stats().Failures)
+}
+
+func TestDeadLetters(t *testing.T) {
+	t.Run("halving finds the culprits, which are durable before the position moves, and can be replayed", func(t *testing.T) {
+		q, r, told := newFeed(t), record(refuse("5", "13", "19")), record(nil)
+		q.count(20)
+		dead := filepath.Join(q.dir, "dead", "f")
+		st := q.catchUp(r, WithListener(func(b Batch, reason error) error {
+			assert.Equal(t, b.Messages[0].Position.Index, q.committed())
+			assert.EqualValues(t, len(told.calls())+1, info(t, dead).Durable)
+			return told.listen(b, reason)
+		}))
+		assert.Equal(t, slices.Concat(numbers(0, 5), numbers(6, 13), numbers(14, 19)), r.acked())
+		assert.Equal(t, []string{"5", "13", "19"}, told.all())
+		assert.Equal(t, []uint64{17, 3, 0, 0}, []uint64{st.Sent, st.DeadLettered, st.Resent, st.Lag})
+
+		again := record(nil)
+		(&feed{t: t, dir: dead}).catchUp(again)
+		assert.Equal(t, []string{"5", "13", "19"}, again.all())
+	})
+	t.Run("they keep their bytes, whatever the resend field", func(t *testing.T) {
+		q, dead := newFeed(t), testq.Dir(t)
+		q.append(`{"a":1}`, `{"a":2}`)
+		q.outage()
+		q.catchUp(refuse(`{"a":1,"again":true}`), WithResendField("again"), WithDeadLetters(dead))
+		assert.Equal(t, []string{`{"a":1}`}, testq.ReadAll(t, dead))
+	})
+	t.Run("a run of refusals holds", func(t *testing.T) {
+		q, r := newFeed(t), record(refuse(numbers(0, 100)...))
+		q.count(100)
+		f := q.forwarder(r, WithRefusalLimit(3))
+		err := f.CatchUp(q.timeout())
+		assert.True(t, IsHold(err))
+		assert.ErrorContains(t, err, "4 messages refused in a row")
+		assert.Equal(t, numbers(0, 3), testq.ReadAll(t, f.DeadLetterDir()))
+		assert.EqualValues(t, 3, q.committed())
+		r.set(nil)
+		require.NoError(t, f.CatchUp(q.timeout()))
+		assert.Equal(t, numbers(3, 100), r.acked())
+	})
+	t.Run("one that cannot be kept holds", func(t *testing.T) {
+		q := newFeed(t)
+		q.count(2)
+		f, full := q.forwarder(refuse("0")), failCalls(t, syscall.ENOSPC, sys.OpCreate)
+		full.Store(true)
+		require.ErrorIs(t, f.CatchUp(q.timeout()), syscall.ENOSPC)
+		assert.Zero(t, q.committed())
+		full.Store(false)
+		require.NoError(t, f.CatchUp(q.timeout()))
+		assert.Equal(t, []string{"0"}, testq.ReadAll(t, f.DeadLetterDir()))
+	})
+}
+
+func TestGapsAreReportedAndPassed(t *testing.T) {
+	for _, lane := range []string{"live", "resent"} {
+		t.Run(lane, func(t *testing.T) {
+			var log logBuffer
+			q, r := feedAt(t, t.TempDir(), appender.WithSegmentSize(4096)), record(nil)
+			q.catchUp(r)
+			if q.count(1000); lane == "resent" {
+				q.outage(WithBatchSize(10))
+			}
+			require.NoError(t, q.a.Close())
+			require.NoError(t, os.Remove(testq.Segments(t, q.dir)[0]))
+			require.NoError(t, os.Remove(testq.Segments(t, q.dir)[1]))
+			var want []string
+			for m, err := range testq.Tailer(t, q.dir).All() {
+				if err == nil {
+					want = append(want, string(m.Data))
+				}
+			}
+
+			st := q.catchUp(r, log.option())
+			assert.Equal(t, want, r.all())
+			assert.EqualValues(t, 1000-len(want), st.Skipped)
+			assert.Equal(t, 2, strings.Count(log.String(), "deleted"))
+			assert.Zero(t, q.catchUp(r).Skipped)
+			assert.Len(t, r.all(), len(want))
+		})
+	}
+}
+
+func TestMessagesThatReuseLostIndexesAreForwarded(t *testing.T) {
+	for _, lane := range []string{"live", "resent"} {
+		t.Run(lane, func(t *testing.T) {
+			// A copy of the segment from before the last appends stands for what a power cut leaves.
+			q, r := newFeed(t), record(nil)
+			q.count(3)
+			require.NoError(t, q.a.Sync())
+			segment := testq.Segments(t, q.dir)[0]
+			synced, err := os.ReadFile(segment)
+			require.NoError(t, err)
+			q.count(3)
+			want := []string{"new 3", "new 4", "new 5", "new 6"}
+			if lane == "live" {
+				q.catchUp(record(nil))
+			} else {
+				q.outage()
+				want = append(numbers(0, 3), want...)
+			}
+			require.NoError(t, q.a.Close())
+			require.NoError(t, os.WriteFile(segment, synced, 0o600))
+			q.a = testq.Appender(t, q.dir)
+			q.append("new 3", "new 4", "new 5", "new 6")
+
+			var log logBuffer
+			q.catchUp(r, log.option())
+			assert.Equal(t, want, r.all())
+			assert.False(t, r.calls()[len(r.calls())-1].Resent)
+			assert.Contains(t, log.String(), "going on from index 3")
+		})
+	}
+}
+
+func TestDamageEndsTheRunAfterWhatLiesBeforeIt(t *testing.T) {
+	q, r := feedAt(t, t.TempDir()), record(nil)
+	q.append("first", "second", "third")
+	require.NoError(t, q.a.Close())
+	segment := testq.Segments(t, q.dir)[0]
+	data, err := os.ReadFile(segment)
+	require.NoError(t, err)
+	testq.Overwrite(t, segment, int64(strings.Index(string(data), "second")), []byte("x"))
+
+	f := q.forwarder(r)
+	var damage *queue.DamageError
+	require.ErrorAs(t, f.CatchUp(q.timeout()), &damage)
+	require.ErrorAs(t, f.Run(q.timeout()), &damage)
+	assert.Equal(t, []string{"first"}, r.all())
+}
+
+func TestAPositionThatCannotBeSavedEndsTheRun(t *testing.T) {
+	q, r := newFeed(t), record(nil)
+	q.count(4)
+	f := q.forwarder(r, WithBatchSize(2))
+	failCalls(t, syscall.EIO, sys.OpWrite).Store(true)
+	require.ErrorIs(t, f.CatchUp(q.timeout()), syscall.EIO)
+	assert.Len(t, r.calls(), 1)
+}
+
+func TestRetentionRespectsTheLowestLane(t *testing.T) {
+	q := newFeed(t, appender.WithSegmentSize(4096))
+	q.count(500)
+	q.outage(WithBatchSize(1))
+	q.count(500)
+	require.NoError(t, q.a.Sync())
+	r := record(nil)
+	f := q.forwarder(r, WithResendQueue(), WithResendPriority(LiveFirst), WithResendTarget(TargetFunc(stuck)))
+	ctx, cancel := context.WithCancel(bg)
+	r.set(func(context.Context, Batch) error { cancel(); return nil })
+	require.ErrorIs(t, f.Run(ctx), context.Canceled)
+	eventually(t, "the live lane is done", func() bool { return f.Stats().Lag == 500 })
+	require.NoError(t, f.Close(bg))
+
+	trimmed, err := queue.Trim(q.dir, roll.Retention{Consumed: true})
+	require.NoError(t, err)
+	assert.Empty(t, trimmed.Files)
+	reader := testq.Tailer(t, q.dir, tailer.Named("f"))
+	assert.Zero(t, reader.NextIndex())
+}

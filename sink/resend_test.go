@@ -1,0 +1,282 @@
+package sink
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+)
+
+// lanesOf writes out the acknowledged batches, the resent ones in brackets.
+func lanesOf(r *recorder) string {
+	var all []string
+	for _, c := range r.calls() {
+		if text := strings.Join(c.texts(), ","); c.err == nil && c.Resent {
+			all = append(all, "["+text+"]")
+		} else if c.err == nil {
+			all = append(all, text)
+		}
+	}
+	return strings.Join(all, " ")
+}
+
+func TestResendPriorities(t *testing.T) {
+	for name, c := range map[string]struct {
+		opts             []Option
+		running, restart string
+	}{
+		"one line":     {nil, "[0,1] [2,3] [4,5] 6,7 8,9", "[0,1] [2,3] [4,5] 6,7 8,9"},
+		"in turn":      {[]Option{WithResendQueue()}, "[0,1] 6,7 [2,3] 8,9 [4,5]", "[0,1] 6,7 [2,3] 8,9 [4,5]"},
+		"live first":   {[]Option{WithResendQueue(), WithResendPriority(LiveFirst)}, "[0,1] 6,7 8,9 [2,3] [4,5]", "6,7 8,9 [0,1] [2,3] [4,5]"},
+		"resent first": {[]Option{WithResendQueue(), WithResendPriority(ResentFirst)}, "[0,1] [2,3] [4,5] 6,7 8,9", "[0,1] [2,3] [4,5] 6,7 8,9"},
+	} {
+		opts := append([]Option{WithBatchSize(2)}, c.opts...)
+		t.Run(name, func(t *testing.T) {
+			q, attempts := newFeed(t), 0
+			q.count(2)
+			r := record(func(context.Context, Batch) error {
+				if attempts++; attempts <= 2 {
+					q.count(2) // during the outage
+					return errDown
+				} else if attempts == 3 {
+					q.count(4) // after it
+				}
+				return nil
+			})
+			defer q.run(q.forwarder(r, opts...))()
+			eventually(t, "all arrive", func() bool { return len(r.acked()) == 10 })
+			assert.Equal(t, c.running, lanesOf(r))
+		})
+		t.Run(name+", across a restart", func(t *testing.T) {
+			q, r := newFeed(t), record(nil)
+			q.count(6)
+			q.outage(opts...)
+			q.count(4)
+			q.catchUp(r, opts...)
+			assert.Equal(t, c.restart, lanesOf(r))
+		})
+	}
+}
+
+func TestAFailedBatchIsNotMergedWithLaterArrivals(t *testing.T) {
+	q := newFeed(t)
+	q.count(2)
+	r := record(nil)
+	r.set(func(context.Context, Batch) error {
+		if len(r.calls()) < 2 {
+			q.count(2)
+			return errDown
+		}
+		return nil
+	})
+	f := q.forwarder(r, WithBufferingTime(0))
+	defer q.run(f)()
+	eventually(t, "all arrive", func() bool { return len(r.acked()) == 6 })
+	assert.Equal(t, [][]string{{"0", "1"}, {"0", "1"}, {"0", "1"}, {"2", "3", "4", "5"}}, r.batches())
+	assert.Equal(t, []bool{false, true, true, true}, each(r, func(c call) bool { return c.Resent }))
+}
+
+func TestArrivalsDuringALongRetryWaitAreSavedAsResent(t *testing.T) {
+	q, r := newFeed(t), record(nil)
+	q.count(1)
+	f := q.forwarder(TargetFunc(down), WithBufferingTime(0), WithRetry(time.Hour, time.Hour, time.Hour))
+	stop := q.run(f)
+	eventually(t, "an attempt fails", func() bool { return f.Stats().Failures > 0 })
+	q.count(2)
+	eventually(t, "a kill would find them saved", func() bool {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		saved, err := f.bookmark.Saved()
+		return err == nil && saved.Next == 3
+	})
+	q.count(1)
+	stop()
+	q.count(1)
+	q.catchUp(r)
+	assert.Equal(t, "[0] [1,2,3] 4", lanesOf(r))
+}
+
+func TestResendDestinationAndField(t *testing.T) {
+	for _, way := range []string{"option", "method", "neither"} {
+		t.Run(way, func(t *testing.T) {
+			q, live, resent := newFeed(t), record(nil), record(nil)
+			q.append(`{"n":0}`, "text", `{"again":false}`)
+			q.outage()
+			q.append(`{"n":3}`)
+			switch field := WithResendField("again"); way {
+			case "option":
+				q.catchUp(live, field, WithResendTarget(resent))
+			case "method":
+				q.catchUp(resender{live, resent}, field)
+			default:
+				q.catchUp(live, field)
+			}
+			assert.Equal(t, []string{`{"n":0,"again":true}`, "text", `{"again":true}`, `{"n":3}`}, append(resent.all(), live.all()...))
+			assert.Equal(t, way != "neither", len(live.all()) == 1)
+		})
+	}
+}
+
+func TestResendField(t *testing.T) {
+	f := newResendField("r")
+	for in, want := range map[string]string{
+		`{}`:                                  `{"r":true}`,
+		" {\n} \r\n":                          " {\"r\":true\n} \r\n",
+		`{"b":1.50,"a":12345678901234567890}`: `{"b":1.50,"a":12345678901234567890,"r":true}`,
+		`{ "r" : false , "a":1}`:              `{ "r" : true , "a":1}`,
+		`{"r":{"r":[1,"}"]} }`:                `{"r":true }`,
+		`{"r":0,"r":1e999}`:                   `{"r":true,"r":true}`,
+		`{"\u0072":null}`:                     `{"\u0072":true}`,
+		`{"a":{"r":false},"R":"r"}`:           `{"a":{"r":false},"R":"r","r":true}`,
+		`{"a":"{"}`:                           `{"a":"{","r":true}`,
+		"{\"a\":\"\xff\\n\"}":                 "{\"a\":\"\xff\\n\",\"r\":true}",
+	} {
+		assert.Equal(t, "before"+want, string(f.appendMarked([]byte("before"), []byte(in))))
+	}
+	for _, other := range []string{"", "text", `[{"r":false}]`, `"r"`, `{"r":false`, `{"a":1}{"a":2}`, `{r:1}`, "\x00{}"} {
+		assert.Equal(t, other, string(f.appendMarked(nil, []byte(other))))
+	}
+	assert.Equal(t, `{"<a\"b>":true}`, string(newResendField(`<a"b>`).appendMarked(nil, []byte("{}"))))
+}
+
+func FuzzResendField(f *testing.F) {
+	for _, seed := range []string{`{}`, `{"r":1,"a":{"r":2}}`, `{"\u0072" : [] }`, `[1]`, `{"a":`} {
+		f.Add([]byte(seed))
+	}
+	field := newResendField("r")
+	f.Fuzz(func(t *testing.T, msg []byte) {
+		marked := field.appendMarked([]byte{}, msg)
+		var want, got map[string]json.RawMessage
+		if json.Unmarshal(msg, &want) != nil || want == nil {
+			require.Equal(t, string(msg), string(marked))
+			return
+		}
+		want["r"] = json.RawMessage("true")
+		require.NoError(t, json.Unmarshal(marked, &got))
+		require.Equal(t, want, got)
+	})
+}
+
+func TestMoreOutagesThanAPositionHasRanges(t *testing.T) {
+	q, r := newFeed(t), record(nil)
+	opts := []Option{WithResendQueue(), WithResendPriority(LiveFirst), WithBatchSize(1), WithBufferingTime(0)}
+	most, outages := 0, 0
+	q.count(5)
+	var f *Forwarder
+	r.set(func(_ context.Context, b Batch) error {
+		most = max(most, len(f.progress.Pending))
+		last := r.calls()
+		switch {
+		case outages == 3*layout.MaxPending:
+		case !b.Resent && (len(last) == 0 || !last[len(last)-1].Resent):
+			outages++ // every second live batch begins one, with a backlog
+			q.count(5)
+			return errDown
+		case b.Resent && last[len(last)-1].err != nil:
+			q.count(2)
+		}
+		return nil
+	})
+	f = q.forwarder(r, opts...)
+	stop := q.run(f)
+	total := 5 + 7*3*layout.MaxPending - 2
+	eventually(t, "all arrive", func() bool { return len(r.acked()) >= total })
+	stop()
+	assert.ElementsMatch(t, numbers(0, total), r.acked(), "nothing is lost or repeated")
+	assert.GreaterOrEqual(t, most, layout.MaxPending-1)
+}
+
+func TestCatchUpRate(t *testing.T) {
+	t.Run("it paces a backlog", func(t *testing.T) {
+		for _, outage := range []bool{false, true} {
+			q, r := newFeed(t), record(nil)
+			if q.count(100); outage {
+				q.outage(WithBatchSize(20))
+			}
+			q.catchUp(r, WithCatchUpRate(1000), WithBatchSize(20))
+			require.Len(t, r.calls(), 5)
+			assert.GreaterOrEqual(t, r.times()[4], 80*ms)
+		}
+	})
+	t.Run("it leaves live messages alone", func(t *testing.T) {
+		q, r := newFeed(t), record(nil)
+		q.count(1000)
+		q.outage(WithBatchSize(1))
+		f := q.forwarder(r, WithCatchUpRate(1), WithResendQueue(), WithResendPriority(ResentFirst), WithBufferingTime(time.Hour))
+		defer q.run(f)()
+		eventually(t, "the backlog starts", func() bool { return f.Stats().Resent > 0 })
+		q.count(1000)
+		eventually(t, "the live messages pass it", func() bool { st := f.Stats(); return st.Sent-st.Resent == 1000 })
+		assert.Less(t, f.Stats().Resent, uint64(30))
+	})
+}
+
+// Each seed is a queue that grows while forwarders with random options come and go, and the target fails at random.
+func TestRandomOutagesAndRestarts(t *testing.T) {
+	for seed := range uint64(12) {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			const total = 400
+			random := rand.New(rand.NewPCG(seed, 0))
+			q, r := newFeed(t, appender.WithSegmentSize(4096)), record(nil)
+			resendQueue, bad := seed%3 > 0, []string{"17", "200", "201"}
+			for q.count(1); q.a.NextIndex() < total; q.count(1) {
+				opts := []Option{WithBatchSize(1 + random.IntN(9)), WithBatchBytes(1 + random.IntN(60))}
+				if resendQueue {
+					opts = append(opts, WithResendQueue(), WithResendPriority(Priority(random.IntN(3)-1)))
+				}
+				ctx, cancel := context.WithCancel(q.timeout())
+				r.set(func(ctx context.Context, b Batch) error {
+					q.count(min(random.IntN(6), max(total-1-int(q.a.NextIndex()), 0)))
+					if random.IntN(30) == 0 {
+						cancel()
+						return ctx.Err()
+					}
+					if random.IntN(5) == 0 {
+						return errDown
+					}
+					return refuse(bad...)(ctx, b)
+				})
+				f := q.forwarder(r, opts...)
+				if err := f.CatchUp(ctx); ctx.Err() == nil {
+					require.NoError(t, err)
+				}
+				cancel()
+				require.NoError(t, f.Close(bg))
+			}
+			r.set(refuse(bad...))
+			q.catchUp(r)
+
+			want := slices.DeleteFunc(numbers(0, int(q.a.NextIndex())), func(s string) bool { return slices.Contains(bad, s) })
+			failed, last := map[uint64]bool{}, map[bool]uint64{}
+			for _, c := range r.calls() {
+				for _, m := range c.Messages {
+					i := m.Position.Index
+					require.Equal(t, fmt.Sprint(i), string(m.Data))
+					if c.err == nil {
+						require.GreaterOrEqual(t, i, last[c.Resent], "each lane is in order")
+						require.True(t, c.Resent || !failed[i], "message %d failed before", i)
+						last[c.Resent] = i
+					}
+					failed[i] = failed[i] || errors.Is(c.err, errDown)
+				}
+			}
+			if resendQueue {
+				assert.ElementsMatch(t, want, r.acked())
+			} else {
+				assert.Equal(t, want, r.acked())
+			}
+		})
+	}
+}

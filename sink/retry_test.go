@@ -1,0 +1,206 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func defaultSchedule(t *testing.T, opts ...Option) schedule {
+	c, err := configure(forNew, opts)
+	require.NoError(t, err)
+	return c.schedule
+}
+
+func TestSchedule(t *testing.T) {
+	var now time.Time
+	t.Run("defaults, clamped for ever, and reset by success", func(t *testing.T) {
+		s := defaultSchedule(t, WithoutJitter())
+		for _, want := range seconds(0.2, 1, 2, 4, 8, 16, 30, 30) {
+			assert.Equal(t, want, s.fail(now, 0).wait)
+		}
+		for f := 9; f <= 1000; f++ {
+			r := s.fail(now.Add(time.Duration(f)*1000*time.Hour), 0)
+			require.Equal(t, 30*time.Second, r.wait)
+			require.Equal(t, giveUpNothing, r.giveUp)
+		}
+		s.reset()
+		assert.Equal(t, 200*time.Millisecond, s.fail(now, 0).wait)
+	})
+	t.Run("never below the first wait", func(t *testing.T) {
+		s := defaultSchedule(t, WithoutJitter(), WithRetry(5*time.Second, time.Second, time.Minute))
+		for _, want := range seconds(5, 5, 5, 8) {
+			assert.Equal(t, want, s.fail(now, 0).wait)
+		}
+	})
+	t.Run("jitter stays within a fifth, the first wait and the ceiling", func(t *testing.T) {
+		seen := map[time.Duration]bool{}
+		for range 100 {
+			s := defaultSchedule(t)
+			for _, want := range seconds(0.2, 1, 2, 4, 8, 16, 30) {
+				got := s.fail(now, 0).wait
+				require.GreaterOrEqual(t, got, max(want*4/5, s.first))
+				require.LessOrEqual(t, got, min(want*6/5, s.ceiling))
+				seen[got] = true
+			}
+		}
+		assert.Greater(t, len(seen), 500)
+	})
+	t.Run("the table with a retry time", func(t *testing.T) {
+		s := defaultSchedule(t, WithoutJitter(), WithRetry(2*time.Second, 5*time.Second, time.Minute), WithRetryTime(600*time.Second))
+		type row struct {
+			at, wait float64
+			giveUp   giveUp
+		}
+		table := map[int]row{
+			1: {0, 2, giveUpNothing}, 2: {2, 10, giveUpNothing}, 3: {12, 20, giveUpNothing}, 4: {32, 40, giveUpNothing},
+			5: {72, 60, giveUpNothing}, 12: {492, 60, giveUpNothing}, 13: {552, 60, giveUpBatch},
+			21: {1032, 60, giveUpBatch}, 22: {1092, 60, giveUpBacklog},
+		}
+		var at time.Duration
+		for failure := 1; failure <= 22; failure++ {
+			r := s.fail(now.Add(at), 0)
+			if want, ok := table[failure]; ok {
+				assert.Equal(t, want, row{at.Seconds(), r.wait.Seconds(), r.giveUp}, "failure %d", failure)
+			}
+			at += r.wait
+		}
+	})
+}
+
+func TestRetrying(t *testing.T) {
+	inBubble(t, "a sink follows the table, and the tenth batch takes the backlog", func(t *testing.T) {
+		r, lost := record(down), record(nil)
+		s := newTestSink(t, r, WithBatchSize(1), WithListener(lost.listen),
+			WithRetry(2*time.Second, 5*time.Second, time.Minute), WithRetryTime(600*time.Second))
+		emit(t, s, numbers(0, 13)...)
+		pass(time.Hour)
+		require.Len(t, r.calls(), 22)
+		assert.Equal(t, seconds(0, 2, 12, 32, 72), r.times()[:5])
+		assert.Equal(t, numbers(0, 13), lost.all())
+		assert.Equal(t, seconds(552, 612, 672, 732, 792, 852, 912, 972, 1032, 1092, 1092, 1092, 1092), lost.times())
+		assert.ErrorIs(t, lost.calls()[12].err, errDown)
+
+		r.set(nil)
+		emit(t, s, "later")
+		assert.ErrorIs(t, s.Flush(bg), errDown, "the loss is told once")
+		assert.NoError(t, s.Flush(bg))
+		assert.Equal(t, Stats{Accepted: 14, Delivered: 1, GivenUp: 13, Batches: 1, Failures: 22}, s.Stats())
+	})
+	inBubble(t, "a retry time of 0 gives up at once, also in Close", func(t *testing.T) {
+		r, lost := record(down), record(nil)
+		s := newTestSink(t, r, WithRetryTime(0), WithBatchSize(2), WithListener(lost.listen))
+		emit(t, s, numbers(0, 5)...)
+		require.ErrorIs(t, s.Close(bg), errDown)
+		assert.Equal(t, [][]string{{"0", "1"}, {"2", "3"}, {"4"}}, lost.batches())
+		assert.Equal(t, seconds(0, 0, 0), lost.times())
+	})
+	inBubble(t, "by default it retries for ever", func(t *testing.T) {
+		r := record(down)
+		s := newTestSink(t, r)
+		emit(t, s, "a")
+		pass(24 * time.Hour)
+		r.set(nil)
+		pass(30 * time.Second)
+		assert.Equal(t, []string{"a"}, r.acked())
+	})
+	inBubble(t, "a retry-after is honoured, even by Flush and Close", func(t *testing.T) {
+		later := fmt.Errorf("wrapped: %w", RetryAfter(errDown, time.Minute))
+		r := record(failFirst(later, later))
+		s := newTestSink(t, r)
+		emit(t, s, "a")
+		require.ErrorIs(t, s.Flush(bg), errDown)
+		require.ErrorIs(t, s.Flush(bg), errDown)
+		require.NoError(t, s.Close(bg))
+		assert.Equal(t, seconds(0, 60, 120), r.times())
+	})
+	inBubble(t, "a panic is a failure like any other", func(t *testing.T) {
+		r := record(func(context.Context, Batch) error { panic("boom") })
+		s := newTestSink(t, r)
+		emit(t, s, "a")
+		require.ErrorContains(t, s.Flush(bg), "target panicked: boom")
+		r.set(nil)
+		require.NoError(t, s.Flush(bg))
+		assert.Equal(t, []string{"a"}, r.acked())
+	})
+	inBubble(t, "a refused batch is halved, and only the culprit is given up", func(t *testing.T) {
+		r, lost := record(refuse("2")), record(nil)
+		s := newTestSink(t, r, WithListener(lost.listen))
+		emit(t, s, numbers(0, 8)...)
+		assert.True(t, IsPermanent(s.Close(bg)))
+		assert.Equal(t, [][]string{numbers(0, 8), numbers(0, 4), {"0", "1"}, {"2", "3"}, {"2"}, {"3"}, numbers(4, 8)}, r.batches())
+		assert.Equal(t, []string{"2"}, lost.all())
+		assert.EqualValues(t, 2, lost.calls()[0].Messages[0].Position.Index)
+		assert.Zero(t, time.Since(r.start))
+	})
+	inBubble(t, "a run of refusals holds", func(t *testing.T) {
+		r, lost := record(refuse(numbers(0, 50)...)), record(nil)
+		s := newTestSink(t, r, WithListener(lost.listen))
+		emit(t, s, numbers(0, 50)...)
+		pass(time.Hour)
+		assert.Equal(t, numbers(0, 10), lost.all())
+		assert.True(t, IsHold(s.Flush(bg)))
+		r.set(nil)
+		require.NoError(t, s.Close(bg))
+		assert.Equal(t, numbers(10, 50), r.acked())
+	})
+}
+
+func TestErrorMarks(t *testing.T) {
+	assert.NoError(t, errors.Join(Permanent(nil), Hold(nil), RetryAfter(nil, time.Second)))
+	err := RetryAfter(Hold(Permanent(errDown)), time.Second)
+	assert.ErrorIs(t, err, errDown)
+	assert.EqualError(t, err, "down")
+	assert.True(t, IsHold(err))
+	assert.False(t, IsPermanent(err), "a hold keeps the messages")
+	assert.Equal(t, time.Second, RetryDelay(err))
+	assert.Zero(t, RetryDelay(RetryAfter(errDown, -time.Second)))
+}
+
+func TestFallback(t *testing.T) {
+	inBubble(t, "it takes what is given up, also after the context of Close has ended", func(t *testing.T) {
+		spare := record(func(ctx context.Context, _ Batch) error { return ctx.Err() })
+		s := newTestSink(t, TargetFunc(stuck), WithBatchSize(2), WithListener(Fallback(spare, time.Second)))
+		emit(t, s, "a", "b", "c")
+		require.Error(t, s.Close(cancelled()))
+		assert.Equal(t, []string{"a", "b", "c"}, spare.acked())
+	})
+	inBubble(t, "one that hangs costs a single timeout, and is logged", func(t *testing.T) {
+		var log logBuffer
+		release, start := make(chan struct{}), time.Now()
+		defer close(release)
+		hangs := TargetFunc(func(context.Context, Batch) error { <-release; return nil })
+		s := newTestSink(t, TargetFunc(stuck), WithBatchSize(1), WithListener(Fallback(hangs, time.Second)), log.option())
+		emit(t, s, numbers(0, 100)...)
+		require.Error(t, s.Close(cancelled()))
+		assert.Equal(t, time.Second+grace, time.Since(start))
+		assert.Contains(t, log.String(), "fallback: context deadline exceeded")
+	})
+}
+
+func TestLog(t *testing.T) {
+	inBubble(t, "it is rate-limited and holds no payloads", func(t *testing.T) {
+		var log logBuffer
+		r := record(down)
+		s := newTestSink(t, r, log.option(), WithRetry(time.Second, time.Second, time.Second), WithBufferingTime(0),
+			WithListener(func(Batch, error) error { panic("boom") }))
+		emit(t, s, "secret")
+		pass(25500 * time.Millisecond)
+		assert.Equal(t, 3, strings.Count(log.String(), "delivery failed"))
+		assert.Equal(t, 2, strings.Count(log.String(), "suppressed=9"))
+		r.set(failFirst(Hold(errDown), Permanent(errDown)))
+		pass(time.Minute)
+		for _, want := range []string{"level=ERROR msg=\"chronq delivery is held", "delivery stalled", "gave up messages", "listener panicked", "delivery resumed"} {
+			assert.Contains(t, log.String(), want)
+		}
+		assert.NotContains(t, log.String(), "secret")
+		assert.False(t, slices.Contains(r.acked(), "secret"))
+	})
+}
