@@ -3,9 +3,43 @@ package dump
 import (
 	"time"
 
+	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/match"
 )
+
+// batch is consecutive messages of one time, each behind its length, as they lie in a frame.
+type batch struct {
+	first  core.Position
+	time   time.Time
+	packed []byte
+	count  int
+}
+
+// cut removes and returns the first messages of b: at most count of them, and
+// as many as fit in size bytes but at least one. It fails if they are not there.
+func (b *batch) cut(count, size int) (head batch, ok bool) {
+	head = *b
+	if b.count > count || len(b.packed) > size {
+		head.count = 0
+		rest := b.packed
+		for head.count < min(count, b.count) {
+			_, after, ok := layout.CutPrefixed(rest)
+			if !ok {
+				return head, false
+			}
+			if head.count > 0 && len(b.packed)-len(after) > size {
+				break
+			}
+			rest, head.count = after, head.count+1
+		}
+		head.packed = b.packed[:len(b.packed)-len(rest)]
+	}
+	b.first.Index += uint64(head.count)
+	b.packed, b.count = b.packed[len(head.packed):], b.count-head.count
+	return head, true
+}
 
 // chunk is a run of messages that are written together.
 type chunk struct {
@@ -14,21 +48,16 @@ type chunk struct {
 	bytes  int // what they count towards chunkBytes
 	last   core.Position
 
-	// For a worker: copies of the messages, back to back.
-	copies []byte
-	items  []item
+	// For a worker: the batches, and the copies of their bytes.
+	batches []batch
+	copies  []byte
 
 	out       []byte
 	kept      int
 	marks     []mark // one for each kept message, if the formatter is marking
 	ambiguous bool
+	malformed bool // a batch did not hold its messages
 	done      bool
-}
-
-type item struct {
-	end  int // in copies
-	pos  core.Position
-	time time.Time
 }
 
 // mark says that the output up to end accounts for every message through pos.
@@ -42,19 +71,21 @@ func (c *chunk) reset() {
 	if cap(c.out) > 16*chunkBytes {
 		c.out = nil
 	}
-	*c = chunk{copies: c.copies[:0], items: c.items[:0], out: c.out[:0], marks: c.marks[:0]}
+	*c = chunk{batches: c.batches[:0], copies: c.copies[:0], out: c.out[:0], marks: c.marks[:0]}
 }
 
 // formatter filters and formats messages into chunks. Each goroutine needs its own.
 type formatter struct {
 	filter  *match.Filter
+	scanner *match.Scanner
 	printer printer
 	marking bool
 }
 
-func (f *formatter) keeps(msg []byte) bool { return f.filter == nil || f.filter.Keep(msg) }
-
-func (f *formatter) print(c *chunk, pos core.Position, t time.Time, msg []byte) {
+func (f *formatter) add(c *chunk, pos core.Position, t time.Time, msg []byte) {
+	if f.filter != nil && !f.filter.Keep(msg) {
+		return
+	}
 	c.out = f.printer.append(c.out, pos, t, msg)
 	c.ambiguous = f.printer.ambiguous
 	c.kept++
@@ -63,16 +94,48 @@ func (f *formatter) print(c *chunk, pos core.Position, t time.Time, msg []byte) 
 	}
 }
 
-// work formats the copies in each chunk of todo, and passes it on.
-func (f formatter) work(todo <-chan *chunk, finished chan<- *chunk) {
-	for c := range todo {
-		start := 0
-		for i := range c.items {
-			it := &c.items[i]
-			if msg := c.copies[start:it.end]; f.keeps(msg) {
-				f.print(c, it.pos, it.time, msg)
+func (f *formatter) addBatch(c *chunk, b *batch) {
+	if f.printer.format == Lines && f.filter == nil && !f.marking {
+		addLines(c, b)
+		return
+	}
+	if f.scanner != nil {
+		f.scanner.Reset(b.packed)
+	}
+	pos, at := b.first, 0
+	for candidate := -1; at < len(b.packed); pos.Index++ {
+		if f.scanner != nil && candidate < at {
+			if candidate = f.scanner.Next(at); candidate == len(b.packed) {
+				return
 			}
-			start = it.end
+		}
+		msg, _, ok := layout.CutPrefixed(b.packed[at:])
+		if !ok {
+			break
+		}
+		if at += layout.PrefixSize + len(msg); at > candidate {
+			f.add(c, pos, b.time, msg)
+		}
+	}
+	c.malformed = c.malformed || at != len(b.packed) || pos.Index != b.first.Index+uint64(b.count)
+}
+
+// addLines is addBatch for the plain dump, in a loop that keeps all it needs in registers.
+func addLines(c *chunk, b *batch) {
+	out, count := c.out, 0
+	for msg, rest, ok := layout.CutPrefixed(b.packed); ok; msg, rest, ok = layout.CutPrefixed(rest) {
+		out = codec.AppendLine(out, msg)
+		count++
+	}
+	c.out, c.kept, c.malformed = out, c.kept+count, c.malformed || count != b.count
+}
+
+// work formats each chunk of todo, and passes it on.
+func (f formatter) work(todo <-chan *chunk, finished chan<- *chunk) {
+	f.scanner = f.filter.NewScanner()
+	for c := range todo {
+		for i := range c.batches {
+			f.addBatch(c, &c.batches[i])
 		}
 		finished <- c
 	}

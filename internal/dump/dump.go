@@ -15,8 +15,6 @@ import (
 
 	"github.com/chronq/chronq/internal/match"
 	"github.com/chronq/chronq/internal/sys"
-	"github.com/chronq/chronq/queue"
-	"github.com/chronq/chronq/tailer"
 )
 
 // Unbounded is the Next, Last or Limit that leaves nothing out.
@@ -97,13 +95,12 @@ func (j *Job) run(ctx context.Context) (err error) {
 	if j.Follow {
 		out.onClose(func() { stop(ErrClosedPipe) })
 	}
-	s := scanner{job: j, tailer: t, span: span, pipeline: newPipeline(j, out, span)}
-	defer s.pipeline.close()
-	context.AfterFunc(ctx, func() { s.stopped.Store(true) })
+	r := reader{job: j, tailer: t, span: span, pipeline: newPipeline(j, out, span)}
+	defer r.pipeline.close()
 
-	readErr := s.scan(ctx)
+	readErr := r.read(ctx)
 	// The limit may be reached before the place where reading failed.
-	if err = s.pipeline.flush(); err == nil {
+	if err = r.pipeline.flush(); err == nil {
 		err = readErr
 	}
 	if errors.Is(err, errDone) {
@@ -113,120 +110,4 @@ func (j *Job) run(ctx context.Context) (err error) {
 		return finishErr
 	}
 	return err
-}
-
-// scanner feeds messages from the tailer to the pipeline.
-type scanner struct {
-	job      *Job
-	tailer   *tailer.Tailer
-	span     span
-	pipeline *pipeline
-	stopped  atomic.Bool // cheaper than asking the context at each message
-}
-
-// scan returns why it stopped, which is never nil.
-func (s *scanner) scan(ctx context.Context) error {
-	j := s.job
-	if s.span.empty || j.Limit == 0 {
-		return errDone
-	}
-	if j.Reverse {
-		for msg, err := range s.tailer.Backward() {
-			if err == nil && msg.Index < s.span.first {
-				break
-			}
-			if err = s.take(ctx, &msg, err); err != nil {
-				return err
-			}
-			if msg.Index == s.span.first && s.span.first > 0 {
-				break
-			}
-		}
-		return errDone
-	}
-	for s.tailer.NextIndex() < s.span.bound {
-		msg, ok, err := s.tailer.TryNext()
-		if !ok && err == nil {
-			if !j.Follow || s.span.damage != nil {
-				break
-			}
-			msg, err = s.wait(ctx)
-		}
-		if err == nil && msg.Index >= s.span.bound {
-			break
-		}
-		if err = s.take(ctx, &msg, err); err != nil {
-			return err
-		}
-	}
-	return errDone
-}
-
-// wait writes what is pending, and then waits for the next message.
-func (s *scanner) wait(ctx context.Context) (tailer.Message, error) {
-	if err := s.pipeline.flush(); err != nil {
-		return tailer.Message{}, err
-	}
-	if until := s.job.Until; !until.IsZero() {
-		// A message stamped just before the bound may appear a little after it.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, until.Add(100*time.Millisecond), errDone)
-		defer cancel()
-	}
-	for out := s.pipeline.out; out.owesCommit() && ctx.Err() == nil; {
-		brief, cancel := context.WithTimeout(ctx, longestPoll)
-		msg, err := s.tailer.Next(brief)
-		cancel()
-		if err == nil || !errors.Is(err, brief.Err()) {
-			return msg, err
-		}
-		if err := out.settle(); err != nil {
-			return msg, err
-		}
-	}
-	msg, err := s.tailer.Next(ctx)
-	if err != nil && errors.Is(err, ctx.Err()) {
-		err = context.Cause(ctx)
-	}
-	return msg, err
-}
-
-// take deals with the result of one read.
-func (s *scanner) take(ctx context.Context, msg *tailer.Message, err error) error {
-	if err != nil {
-		return s.skip(err)
-	}
-	if s.span.checkEach {
-		j, t := s.job, msg.Time()
-		if !j.Until.IsZero() && t.After(j.Until) {
-			return errDone
-		}
-		if msg.Index < s.span.first || t.Before(j.Since) {
-			return nil
-		}
-	}
-	if err := s.pipeline.add(msg); err != nil {
-		return err
-	}
-	if s.stopped.Load() {
-		return context.Cause(ctx)
-	}
-	return nil
-}
-
-// skip reports a gap or a rewind, in its place among the messages. It returns any other error.
-func (s *scanner) skip(err error) error {
-	if !passable(err) {
-		return err
-	}
-	if err := s.pipeline.flush(); err != nil {
-		return err
-	}
-	s.job.Notef("%v", err)
-	return nil
-}
-
-// passable reports whether a tailer goes on after err.
-func passable(err error) bool {
-	return errors.As(err, new(*queue.GapError)) || errors.As(err, new(*queue.RewindError))
 }

@@ -29,9 +29,6 @@ const (
 // TimeLayout is how times are shown to people, in their own zone. --since and --until read it back.
 const TimeLayout = "2006-01-02 15:04:05.000"
 
-// bare reports whether the format needs only the message, and not its position or time.
-func (f Format) bare() bool { return f != JSON && f != TerminalText && f != TerminalHex }
-
 // printer formats messages. Each goroutine needs its own.
 type printer struct {
 	format     Format

@@ -5,14 +5,15 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/tailer"
 )
 
 const (
 	chunkBytes = 256 << 10
 	// messageOverhead makes empty messages fill a chunk too.
 	messageOverhead = 48
+	mostAtOnce      = chunkBytes / messageOverhead
 	// maxInFlight bounds memory, however many workers there are.
 	maxInFlight = 32
 )
@@ -22,7 +23,6 @@ type pipeline struct {
 	job       *Job
 	out       *outlet
 	formatter formatter
-	stamped   bool // whether each message's position and time are needed
 	current   *chunk
 	left      uint64 // messages before the limit
 	err       error  // once set, nothing more is written
@@ -45,11 +45,10 @@ func newPipeline(j *Job, out *outlet, sp span) *pipeline {
 	if p.left == 0 {
 		p.err = errDone
 	}
-	p.formatter = formatter{filter: j.Filter, printer: printer{format: j.Format}, marking: j.Name != "" || p.left != Unbounded}
+	p.formatter = formatter{filter: j.Filter, scanner: j.Filter.NewScanner(), printer: printer{format: j.Format}, marking: j.Name != "" || p.left != Unbounded}
 	if sp.next != Unbounded {
 		p.formatter.printer.indexWidth = len(strconv.FormatUint(max(sp.next, 1)-1, 10))
 	}
-	p.stamped = j.Name != "" || !j.Format.bare()
 	if j.Workers > 0 {
 		depth := min(4*j.Workers, maxInFlight)
 		p.todo, p.finished = make(chan *chunk, depth), make(chan *chunk, depth)
@@ -66,29 +65,44 @@ func (p *pipeline) close() {
 	}
 }
 
-func (p *pipeline) add(msg *tailer.Message) error {
-	// Copies of huge messages would fill memory, so those skip the workers.
-	inline := p.todo == nil || len(msg.Data) > chunkBytes
-	if inline && p.todo != nil && p.flush() != nil {
-		return p.err
+func (p *pipeline) add(pos core.Position, t time.Time, msg []byte) error {
+	if c, inline := p.chunkFor(len(msg)); inline {
+		p.formatter.add(c, pos, t, msg)
+	} else {
+		start := len(c.copies)
+		c.copies = codec.AppendLen32(c.copies, msg)
+		c.batches = append(c.batches, batch{pos, t, c.copies[start:], 1})
 	}
+	return p.added(pos, 1, len(msg))
+}
+
+func (p *pipeline) addBatch(b *batch) error {
+	if c, inline := p.chunkFor(len(b.packed)); inline {
+		p.formatter.addBatch(c, b)
+	} else {
+		start := len(c.copies)
+		c.copies = append(c.copies, b.packed...)
+		c.batches = append(c.batches, batch{b.first, b.time, c.copies[start:], b.count})
+	}
+	return p.added(core.Position{Epoch: b.first.Epoch, Index: b.first.Index + uint64(b.count) - 1}, b.count, len(b.packed))
+}
+
+// chunkFor returns the chunk for size more bytes, and whether to format them on this goroutine.
+func (p *pipeline) chunkFor(size int) (c *chunk, inline bool) {
+	if p.todo != nil && size > chunkBytes { // copies of huge messages would fill memory
+		_ = p.flush() // its error stays in p.err
+	}
+	return p.current, p.todo == nil || size > chunkBytes
+}
+
+func (p *pipeline) added(last core.Position, count, size int) error {
 	c := p.current
-	var t time.Time
-	if p.stamped {
-		c.last, t = msg.Position(), msg.Time()
-	}
-	if !inline {
-		c.copies = append(c.copies, msg.Data...)
-		c.items = append(c.items, item{len(c.copies), c.last, t})
-	} else if p.formatter.keeps(msg.Data) {
-		p.formatter.print(c, c.last, t, msg.Data)
-	}
-	c.seen++
-	if c.bytes += len(msg.Data) + messageOverhead; c.bytes >= chunkBytes || uint64(c.kept) >= p.left {
+	c.last = last
+	c.seen += count
+	if c.bytes += size + count*messageOverhead; c.bytes >= chunkBytes || uint64(c.kept) >= p.left {
 		p.submit()
-		return p.err
 	}
-	return nil
+	return p.err
 }
 
 // flush writes all that has been added.
@@ -108,7 +122,7 @@ func (p *pipeline) submit() {
 	c.number = p.started
 	p.started++
 	p.job.unwritten.Add(int64(c.seen))
-	if len(c.items) == 0 {
+	if len(c.batches) == 0 {
 		p.write(c)
 	} else if p.err == nil {
 		p.inFlight = append(p.inFlight, c)
@@ -151,6 +165,9 @@ func (p *pipeline) write(c *chunk) {
 }
 
 func (p *pipeline) deliver(c *chunk) error {
+	if c.malformed {
+		return malformed(p.job.Path, c.last.Index)
+	}
 	atLimit := uint64(c.kept) >= p.left
 	if atLimit {
 		c.kept, c.marks = int(p.left), c.marks[:p.left]

@@ -14,9 +14,8 @@ import (
 type span struct {
 	first, next uint64 // as the queue was at the start
 	bound       uint64 // the index at which reading forward stops
-	empty       bool
-	checkEach   bool  // some bound lies in the future, so it has no index yet
-	damage      error // met while looking for the start; reported after what follows it
+	checkEach   bool   // some bound lies in the future, so it has no index yet
+	damage      error  // met while looking for the start; reported after what follows it
 }
 
 // open returns a tailer at the place where reading starts.
@@ -87,7 +86,6 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 
 	switch {
 	case j.Reverse:
-		sp.empty = sp.first >= sp.next
 		return sp, t.MoveTo(sp.next)
 	case j.Last != Unbounded && sp.first < sp.next:
 		if err := j.findLast(ctx, t, &sp); err != nil {

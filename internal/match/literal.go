@@ -51,18 +51,18 @@ func (l *literal) rarest(except int) int {
 	return best
 }
 
-func (l *literal) in(s []byte) bool {
-	for len(s) >= len(l.text) {
-		i := findPair(s, len(s)-len(l.text)+1, &l.pair)
-		if i < 0 {
-			return false
+// index returns the offset of the literal's first place in s, or -1.
+func (l *literal) index(s []byte) int {
+	for at, places := 0, len(s)-len(l.text)+1; at < places; at++ {
+		skip := findPair(s[at:], places-at, &l.pair)
+		if skip < 0 {
+			break
 		}
-		if l.starts(s[i:]) {
-			return true
+		if at += skip; l.starts(s[at:]) {
+			return at
 		}
-		s = s[i+1:]
 	}
-	return false
+	return -1
 }
 
 func (l *literal) starts(s []byte) bool {

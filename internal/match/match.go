@@ -51,7 +51,7 @@ func matchAny(patterns []pattern, msg []byte) bool {
 		p := &patterns[i]
 		found := len(p.needs) == 0
 		for j := 0; j < len(p.needs) && !found; j++ {
-			found = p.needs[j].in(msg)
+			found = p.needs[j].index(msg) >= 0
 		}
 		if found && (p.re == nil || p.re.Match(msg)) {
 			return true

@@ -101,7 +101,7 @@ func BenchmarkLiteral(b *testing.B) {
 	l, text := newLiteral("exception", false), []byte("exception")
 	b.Run("pair", func(b *testing.B) {
 		for i := 0; b.Loop(); i++ {
-			l.in(lines[i%4096])
+			l.index(lines[i%4096])
 		}
 	})
 	b.Run("portable", func(b *testing.B) {

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// patience is how long a test waits for what should happen at once.
+const patience = 30 * time.Second
+
+// process is a running qdump.
+type process struct {
+	t              *testing.T
+	cmd            *exec.Cmd
+	stdin          io.WriteCloser
+	stdout, stderr output
+	ended          chan struct{}
+}
+
+// output collects what a process prints, and may be read meanwhile.
+type output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+// start runs qdump with pipes for its three streams.
+func start(t *testing.T, args ...string) *process {
+	return startWith(t, func(*exec.Cmd) {}, args...)
+}
+
+// startWith lets prepare replace some of the streams.
+func startWith(t *testing.T, prepare func(*exec.Cmd), args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.Command("qdump", args...), ended: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	if prepare(p.cmd); p.cmd.Stdin == nil {
+		var err error
+		p.stdin, err = p.cmd.StdinPipe()
+		require.NoError(t, err)
+	}
+	require.NoError(t, p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait() // wait reports the code
+		close(p.ended)
+	}()
+	t.Cleanup(func() {
+		_ = p.cmd.Process.Kill()
+		<-p.ended
+	})
+	return p
+}
+
+func (p *process) send(text string) {
+	p.t.Helper()
+	_, err := io.WriteString(p.stdin, text)
+	require.NoError(p.t, err, p.stderr.String())
+}
+
+func (p *process) signal(sig os.Signal) {
+	p.t.Helper()
+	require.NoError(p.t, p.cmd.Process.Signal(sig), p.stderr.String())
+}
+
+// wait returns the exit code, or -1 if a signal killed the process.
+func (p *process) wait() int {
+	p.t.Helper()
+	select {
+	case <-p.ended:
+	case <-time.After(patience):
+		require.FailNow(p.t, "qdump did not end", p.stderr.String())
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// run returns the standard output of a qdump that must succeed.
+func run(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	p := startWith(t, func(cmd *exec.Cmd) { cmd.Stdin = strings.NewReader(stdin) }, args...)
+	require.Zero(t, p.wait(), p.stderr.String())
+	return p.stdout.String()
+}
+
+func waitFor(t *testing.T, what string, happened func() bool) {
+	t.Helper()
+	require.Eventually(t, happened, patience, 2*time.Millisecond, what)
+}
+
+func waitForText(t *testing.T, o *output, text string) {
+	t.Helper()
+	waitFor(t, "the output holds "+text, func() bool { return strings.Contains(o.String(), text) })
+}

@@ -1,0 +1,158 @@
+package dump
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/match"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+)
+
+var noon = time.Date(2027, 1, 31, 12, 0, 0, 0, time.UTC)
+
+type stored struct {
+	text string
+	time time.Time
+}
+
+// mixedQueue has single messages, small batches, and a batch and a message larger than a chunk, in several segments.
+func mixedQueue(t *testing.T) (dir string, all []stored) {
+	dir = testq.Dir(t)
+	clock := testq.NewClock(noon)
+	a := testq.Appender(t, dir, appender.WithClock(clock.Now), appender.WithSegmentSize(128<<10))
+	for _, size := range []int{1, 1, 30, 1, 700, 2, 5000, 1, 1, 300, 1} {
+		var msgs [][]byte
+		for range size {
+			i, padding := len(all), len(all)*7%90
+			if i == 40 {
+				padding = chunkBytes
+			}
+			all = append(all, stored{fmt.Sprintf("%d%s%c", i, strings.Repeat(".", padding), 'a'+i%26), clock.Now()})
+			msgs = append(msgs, []byte(all[i].text))
+		}
+		var err error
+		if size == 1 {
+			_, err = a.Append(msgs[0])
+		} else {
+			_, err = a.AppendAll(msgs)
+		}
+		require.NoError(t, err)
+		clock.Add(time.Second)
+	}
+	require.NoError(t, a.Close())
+	return dir, all
+}
+
+func printed(t require.TestingT, j *Job, file string) []string {
+	var err error
+	j.Out, err = os.Create(file)
+	require.NoError(t, err)
+	defer j.Out.Close()
+	j.Notef = func(format string, args ...any) { t.Errorf(format, args...) }
+	require.NoError(t, j.Run(context.Background()))
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	lines := strings.Fields(string(text))
+	require.EqualValues(t, len(lines), j.Printed())
+	return lines
+}
+
+func maybe[T any](t *rapid.T, label string, g *rapid.Generator[T], otherwise T) T {
+	if rapid.IntRange(0, 2).Draw(t, "set "+label) == 2 {
+		return g.Draw(t, label)
+	}
+	return otherwise
+}
+
+// drawFilter returns a filter, and what it should keep.
+func drawFilter(t *rapid.T) (*match.Filter, func(string) bool) {
+	// "a1" and "z\x20" are found only across the end of a message and the length of the next.
+	patterns := rapid.SampledFrom([]string{"77", "q", "^12", "x$|000", `\d[a-c]`, "a1", "z ", "absent"})
+	include, exclude := rapid.SliceOfN(patterns, 0, 2).Draw(t, "include"), rapid.SliceOfN(patterns, 0, 1).Draw(t, "exclude")
+	f, err := match.New(include, exclude, match.Options{})
+	require.NoError(t, err)
+	in, out := regexp.MustCompile(strings.Join(include, "|")), regexp.MustCompile(strings.Join(exclude, "|"))
+	return f, func(s string) bool {
+		s = padding.Replace(s)
+		return in.MatchString(s) && (len(exclude) == 0 || !out.MatchString(s))
+	}
+}
+
+// padding shortens runs of dots, which no pattern looks into, to keep the model quick.
+var padding = strings.NewReplacer(strings.Repeat(".", 16), ".")
+
+func TestSelectionsAgreeWithASlice(t *testing.T) {
+	dir, all := mixedQueue(t)
+	file := filepath.Join(t.TempDir(), "out")
+	index := rapid.OneOf(rapid.Uint64Max(50), rapid.Uint64Max(uint64(len(all))))
+	moment := rapid.Map(rapid.IntRange(-1, 24), func(n int) time.Time { return noon.Add(time.Duration(n) * time.Second / 2) })
+
+	rapid.Check(t, func(t *rapid.T) {
+		j := &Job{Path: dir, Workers: maybe(t, "workers", rapid.IntRange(1, 5), 0), Selection: Selection{
+			First: maybe(t, "first", rapid.Ptr(index, false), nil), Next: maybe(t, "next", index, Unbounded),
+			Since: maybe(t, "since", moment, time.Time{}), Until: maybe(t, "until", moment, time.Time{}),
+			Last: maybe(t, "last", index, Unbounded), Limit: maybe(t, "limit", index, Unbounded),
+			Reverse: rapid.Bool().Draw(t, "reverse"),
+		}}
+		var keep func(string) bool
+		j.Filter, keep = drawFilter(t)
+
+		var want []string
+		for i, m := range all {
+			if (j.First == nil || uint64(i) >= *j.First) && uint64(i) < j.Next &&
+				!m.time.Before(j.Since) && (j.Until.IsZero() || !m.time.After(j.Until)) && keep(m.text) {
+				want = append(want, m.text)
+			}
+		}
+		want = want[len(want)-int(min(j.Last, uint64(len(want)))):]
+		if j.Reverse {
+			slices.Reverse(want)
+		}
+		want = want[:min(j.Limit, uint64(len(want)))]
+		got := printed(t, j, file)
+		require.True(t, slices.Equal(want, got), "got %d messages, want %d", len(got), len(want))
+	})
+}
+
+func TestANameGetsEveryMessageAcrossRuns(t *testing.T) {
+	dir, all := mixedQueue(t)
+	file := filepath.Join(t.TempDir(), "out")
+	testq.SkipSyncs(t)
+	rapid.Check(t, func(t *rapid.T) {
+		require.NoError(t, queue.SetTailer(dir, "n", 0))
+		filter, keep := drawFilter(t)
+		unordered := rapid.Bool().Draw(t, "unordered")
+		var want, got []string
+		for _, limit := range append(rapid.SliceOfN(rapid.Uint64Max(3000), 0, 2).Draw(t, "limits"), Unbounded) {
+			got = append(got, printed(t, &Job{
+				Path: dir, Workers: rapid.IntRange(0, 3).Draw(t, "workers"), Unordered: unordered,
+				Selection: Selection{Name: "n", Filter: filter, Next: Unbounded, Last: Unbounded, Limit: limit},
+			}, file)...)
+		}
+		for _, m := range all {
+			if keep(m.text) {
+				want = append(want, m.text)
+			}
+		}
+		if unordered { // which may repeat messages, and must skip none
+			slices.Sort(want)
+			got = slices.Compact(slices.Sorted(slices.Values(got)))
+		}
+		require.True(t, slices.Equal(want, got), "got %d messages, want %d", len(got), len(want))
+		s, err := queue.Info(dir)
+		require.NoError(t, err)
+		require.Zero(t, s.Tailers[0].Lag)
+	})
+}
