@@ -31,6 +31,7 @@ func dial(l *link.Link, broker endpoint.Broker, cfg *tls.Config) (*wire, error) 
 	if err != nil {
 		return nil, err
 	}
+	conn = ackPromptly(conn)
 	if broker.Scheme == "mqtts" {
 		if cfg = cfg.Clone(); cfg == nil {
 			cfg = &tls.Config{}

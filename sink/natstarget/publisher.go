@@ -33,18 +33,18 @@ const (
 type publisher struct {
 	target *Target
 	conn   *natsconn.Conn
-	js     jetstream.JetStream
+	acks   *acks
 	trial  int
 	// last is the stream and sequence of the newest message stored; the zero value if that is not known.
 	last jetstream.PubAck
 }
 
 func newPublisher(t *Target, conn *natsconn.Conn) (*publisher, error) {
-	js, err := jetstream.New(conn.NATS, jetstream.WithPublishAsyncMaxPending(t.inFlight+1))
+	acks, err := newAcks(conn, t.inFlight)
 	if err != nil {
 		return nil, conn.Close(err)
 	}
-	return &publisher{target: t, conn: conn, js: js, trial: trialMessages}, nil
+	return &publisher{target: t, conn: conn, acks: acks, trial: trialMessages}, nil
 }
 
 func (p *publisher) send(ctx context.Context, subject string, msgs []sink.Message) error {
@@ -86,19 +86,16 @@ func (p *publisher) sendRun(watch link.Watch, subject string, msgs []sink.Messag
 	}
 	base := p.last.Sequence
 	next, err := link.Pipeline(watch, first, len(msgs), t.inFlight,
-		func(i int) (jetstream.PubAckFuture, error) {
+		func(i int) (none struct{}, err error) {
 			if t.shared {
-				return p.publish(subject, &msgs[i], 0)
+				return none, p.publish(subject, &msgs[i], 0)
 			}
-			return p.publish(subject, &msgs[i], base+uint64(i-first))
+			return none, p.publish(subject, &msgs[i], base+uint64(i-first))
 		},
-		func(f jetstream.PubAckFuture) error {
-			_, err := p.wait(f)
-			return err
-		})
+		func(struct{}) error { return p.wait() })
 	if errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence && !t.shared {
 		// All before next is stored, so next is a repeat or another writer came between. findEnd tells which.
-		return next, p.drain()
+		return next, p.acks.drain()
 	}
 	return next, err
 }
@@ -106,55 +103,36 @@ func (p *publisher) sendRun(watch link.Watch, subject string, msgs []sink.Messag
 // findEnd publishes m alone, and reports whether that showed where the stream ends. A repeat does not.
 func (p *publisher) findEnd(subject string, m *sink.Message) (known bool, err error) {
 	before := p.last
-	f, err := p.publish(subject, m, 0)
-	if err != nil {
+	if err := p.publish(subject, m, 0); err != nil {
 		return false, err
 	}
-	ack, err := p.wait(f)
-	if err != nil || ack.Duplicate {
+	if err := p.wait(); err != nil || p.last.Stream == "" {
 		return false, err
 	}
-	if ack.Stream == before.Stream && ack.Sequence > before.Sequence+1 {
+	if p.last.Stream == before.Stream && p.last.Sequence > before.Sequence+1 {
 		p.target.shared = true
 	}
 	return true, nil
 }
 
 // publish sends m, to be stored only right behind the sequence after, unless that is 0.
-func (p *publisher) publish(subject string, m *sink.Message, after uint64) (jetstream.PubAckFuture, error) {
+func (p *publisher) publish(subject string, m *sink.Message, after uint64) error {
 	header := nats.Header{jetstream.MsgIDHeader: {p.target.messageID(m)}}
 	if after != 0 {
 		header[jetstream.ExpectedLastSeqHeader] = []string{strconv.FormatUint(after, 10)}
 	}
-	return p.js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: header, Data: m.Data}, noRetry)
+	return p.conn.NATS.PublishMsg(&nats.Msg{Subject: subject, Reply: p.acks.nextReply(), Header: header, Data: m.Data})
 }
 
-// noRetry stops nats.go from publishing again by itself, out of order and after Send has returned.
-var noRetry = jetstream.WithRetryAttempts(0)
-
-func (p *publisher) wait(f jetstream.PubAckFuture) (*jetstream.PubAck, error) {
-	select {
-	case ack := <-f.Ok():
-		p.last = *ack
-		if ack.Duplicate {
-			p.last = jetstream.PubAck{}
-		}
-		return ack, nil
-	case err := <-f.Err():
-		return nil, err
-	case <-p.conn.Context().Done():
-		return nil, p.conn.Err()
+// wait takes the next acknowledgement.
+func (p *publisher) wait() error {
+	ack, err := p.acks.take()
+	if ack.Duplicate {
+		p.last = jetstream.PubAck{}
+	} else if err == nil {
+		p.last = ack
 	}
-}
-
-// drain waits until every publish in flight is answered.
-func (p *publisher) drain() error {
-	select {
-	case <-p.js.PublishAsyncComplete():
-		return nil
-	case <-p.conn.Context().Done():
-		return p.conn.Err()
-	}
+	return err
 }
 
 func errorCode(err error) jetstream.ErrorCode {

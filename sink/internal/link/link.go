@@ -70,7 +70,7 @@ func (l *Link) Watch(ctx context.Context) Watch {
 	}
 }
 
-// Heard notes an answer from the peer, which gets the whole timeout again for the next.
+// Heard notes a sign of life from the peer, which gets the whole timeout again for the next.
 func (w Watch) Heard() { w.timer.Reset(w.link.timeout) }
 
 // Stop ends the watch.
@@ -90,6 +90,7 @@ func Pipeline[Ack any](w Watch, first, end, window int, publish func(i int) (Ack
 			if ring[next%len(ring)], err = publish(next); err != nil {
 				return first, err
 			}
+			w.Heard() // on a slow line, filling the window can take longer than the timeout
 		}
 		if err := wait(ring[first%len(ring)]); err != nil {
 			return first, err

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package mqtttarget
+
+import "net"
+
+func ackPromptly(conn net.Conn) net.Conn { return conn }
