@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -10,10 +11,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"text/tabwriter"
 
 	"github.com/chronq/chronq/bench/internal/contender"
+	"github.com/chronq/chronq/bench/internal/load"
 )
 
 type config struct {
@@ -22,6 +25,36 @@ type config struct {
 	out, profile     string
 	runs, rounds     int
 	scale            float64
+}
+
+// prepare makes the output directories, and checks the others before a long run can trip on them.
+func (c *config) prepare() (err error) {
+	if c.out, err = filepath.Abs(c.out); err != nil {
+		return err
+	}
+	for _, dir := range []string{c.out, cmp.Or(c.profile, c.out)} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	c.dir = cmp.Or(c.dir, c.out)
+	if err := inScratch(c.dir, func(string) error { return nil }); err != nil {
+		return fmt.Errorf("-dir: %w", err)
+	}
+	if c.logs != "" {
+		if _, err := load.Logs(c.logs); err != nil {
+			return fmt.Errorf("-logs: %w", err)
+		}
+	}
+	return nil
+}
+
+// parent returns the directory in which to make queues.
+func (c *config) parent(inMemory bool) string {
+	if inMemory {
+		return c.tmpfs
+	}
+	return c.dir
 }
 
 func main() {
@@ -42,8 +75,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&c.rows, "rows", "speed", "rows or groups of rows to measure, with commas between")
 	flags.StringVar(&c.contenders, "contenders", "go", "contenders, with commas between; or go, java, all")
-	flags.StringVar(&c.dir, "dir", "out", "directory on the file system to measure; what is put there is removed")
-	flags.StringVar(&c.tmpfs, "tmpfs", "/dev/shm", "a tmpfs directory, for wide-tmpfs")
+	flags.StringVar(&c.dir, "dir", "", "directory on the file system to measure, if not -out; what is put there is removed")
+	flags.StringVar(&c.tmpfs, "tmpfs", "/dev/shm", "a tmpfs directory, for wide-tmpfs and for Aeron")
 	flags.StringVar(&c.logs, "logs", "", "directory of *.log files whose lines the wide rows also use")
 	flags.StringVar(&c.out, "out", "out", "directory for the JSON and the plots")
 	flags.StringVar(&c.profile, "profile", "", "directory for a CPU profile of each Go process")

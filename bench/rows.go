@@ -77,16 +77,16 @@ var rows = []row{{
 	targets: []report.Target{atMost("Append then Sync", sized(syncTable, "chronq-sync", usual), 1, "fdatasync")},
 }, {
 	name: "stream", group: "speed", about: "streaming between two processes",
-	cells:   cells(&streamTrial, usual, "chronq-batch", "chronq", "bare", "aeron", "aeron-packed"),
+	cells:   slices.Concat(cells(&streamTrial, usual, "chronq-batch", "aeron", "aeron-packed"), brief(cells(&streamTrial, usual, "chronq", "bare"))),
 	targets: []report.Target{asFast("streaming, in batches", sized(streamTable, "chronq-batch", usual), 2, "aeron")},
 }, {
 	name: "roundtrip", group: "speed", about: "a round trip between two processes, spinning",
 	cells:   cells(&roundTripTrial, usual, "chronq-spin", "slot", "bare"),
-	targets: tails("round trip", roundTripTable, "chronq-spin", 1.5, "slot", "p50", "p99"),
+	targets: tails("round trip", roundTripTable, "chronq-spin", 1.5, []string{"slot", "bare"}, "p50", "p99"),
 }, {
 	name: "latency", group: "speed", about: "appender to tailer at 1M messages/s, across a roll",
-	cells:   cells(&latencyTrial, usual, "chronq", "bare", "chronicle5", "chronicle3", "aeron"),
-	targets: tails("appender to tailer", latencyTable, "chronq", 0.5, "chronicle5", "p50", "p99", "p99.9"),
+	cells:   slices.Concat(cells(&latencyTrial, usual, "chronq", "chronicle5", "chronicle3", "aeron"), brief(cells(&latencyTrial, usual, "bare"))),
+	targets: tails("appender to tailer", latencyTable, "chronq", 0.5, []string{"chronicle5"}, "p50", "p99", "p99.9"),
 }, {
 	name: "stalls", group: "speed", about: "Append alone at 1M messages/s, across a roll",
 	cells: cells(&stallTrial, usual, "chronq", "empty"),
@@ -159,9 +159,9 @@ func asFast(name string, k report.Key, limit float64, against ...string) report.
 	return report.Target{Name: name, Figure: k, Rule: report.AsFast, Limit: limit, Against: against}
 }
 
-func tails(name, table, row string, limit float64, against string, percentiles ...string) (ts []report.Target) {
+func tails(name, table, row string, limit float64, against []string, percentiles ...string) (ts []report.Target) {
 	for _, p := range percentiles {
-		t := atMost(name+", "+p, key(table, row, p), limit, against)
+		t := atMost(name+", "+p, key(table, row, p), limit, against...)
 		t.ByMedian = true
 		ts = append(ts, t)
 	}
@@ -184,8 +184,12 @@ func cells(t *trial, size int, contenders ...string) (cs []cell) {
 
 func sizeCells(sizes ...int) (cs []cell) {
 	for _, size := range sizes {
-		cs = append(cs, cells(&storeTrial, size, slices.Insert(slices.Clone(stores), 1, "chronq-batch")...)...)
+		cs = append(cs, cells(&storeTrial, size, slices.Concat(stores, []string{"chronq-batch"})...)...)
 	}
+	return brief(cs)
+}
+
+func brief(cs []cell) []cell {
 	for i := range cs {
 		cs[i].brief = true
 	}

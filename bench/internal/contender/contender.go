@@ -39,7 +39,8 @@ type Contender struct {
 	Module     string // the Go module that it comes from, if it is a peer
 	Java       string // or its class in the Java harness
 	Guarantees string
-	MaxCount   int // keeps a slow contender's runs short; 0 for no limit
+	InMemory   bool // its files belong on tmpfs
+	MaxCount   int  // keeps a slow contender's runs short; 0 for no limit
 
 	Writer func(Queue) (Writer, error)
 	Reader func(Queue) (Reader, error)
@@ -96,10 +97,10 @@ var All = []Contender{
 		Name: "chronicle3", Java: "IndexedChroniclePeer",
 		Guarantees: "the indexed chronicle: survives a kill; no checksum, lock or roll, never syncs; readers in any process",
 	}, {
-		Name: "aeron", Java: "AeronPeer",
+		Name: "aeron", Java: "AeronPeer", InMemory: true,
 		Guarantees: "Aeron IPC, exclusive publication, tryClaim: a ring in shared memory; keeps nothing, no checksum, a slow reader blocks the writer",
 	}, {
-		Name: "aeron-packed", Java: "AeronPackedPeer",
+		Name: "aeron-packed", Java: "AeronPackedPeer", InMemory: true,
 		Guarantees: "as aeron, but the harness packs many messages into each Aeron message",
 	},
 }

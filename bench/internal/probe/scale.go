@@ -29,7 +29,7 @@ const frame = 16 + usual // what one Append takes in a segment
 // victimCounts returns how many messages a victim syncs, so that its segment is
 // well filled, and how many it leaves unsynced.
 func (p *probe) victimCounts() (synced, unsynced int) {
-	return p.scaled(200e6/frame, 100), p.scaled(16e6/frame, 100)
+	return p.scaled(200e6/frame, 100), 16e6 / frame
 }
 
 func (p *probe) crash() {

@@ -111,7 +111,7 @@ func (fs Figures) baseline(t Target) (best *Figure) {
 		if f == nil {
 			return nil
 		}
-		if best == nil || (f.Best < best.Best) != (f.Unit == Rate) {
+		if best == nil || (t.pick(f.Best, f.Median) < t.pick(best.Best, best.Median)) != (f.Unit == Rate) {
 			best = f
 		}
 	}

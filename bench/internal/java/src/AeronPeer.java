@@ -1,8 +1,8 @@
 import io.aeron.Aeron;
-import io.aeron.CommonContext;
 import io.aeron.ExclusivePublication;
 import io.aeron.Image;
 import io.aeron.Publication;
+import io.aeron.RethrowingErrorHandler;
 import io.aeron.Subscription;
 import io.aeron.driver.MediaDriver;
 import io.aeron.driver.ThreadingMode;
@@ -33,18 +33,14 @@ class AeronPeer implements Peer {
 
     private void connect(String dir, Source source) {
         this.source = source;
-        aeron = Aeron.connect(new Aeron.Context().aeronDirectoryName(memoryFor(dir)).preTouchMappedMemory(true));
-    }
-
-    /** Aeron keeps its files in memory by default; this names a place there after the run's directory. */
-    private static String memoryFor(String dir) {
-        return CommonContext.getAeronDirectoryName() + "-chronq-bench-" + Integer.toHexString(dir.hashCode());
+        aeron = Aeron.connect(new Aeron.Context().aeronDirectoryName(dir + "/aeron").preTouchMappedMemory(true)
+            .subscriberErrorHandler(new RethrowingErrorHandler())); // or poll would swallow a failed check
     }
 
     @Override
     public void openWriter(String dir, Source src) {
         MediaDriver launched = MediaDriver.launch(new MediaDriver.Context()
-            .aeronDirectoryName(memoryFor(dir))
+            .aeronDirectoryName(dir + "/aeron")
             .threadingMode(ThreadingMode.INVOKER)
             .termBufferSparseFile(false)
             .dirDeleteOnShutdown(true));
