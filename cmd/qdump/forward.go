@@ -112,6 +112,8 @@ func (c *forwardCommand) options(cmd *cobra.Command) ([]sink.Option, error) {
 		return nil, usagef("--resend-priority has no effect without --resend-queue")
 	case c.batchSize == 0 || c.batchBytes == 0 || c.retryMax == 0 || c.stall == 0:
 		return nil, usagef("--batch-size, --batch-bytes, --retry-max and --stall-after must be more than 0")
+	case max(c.batchSize, uint64(c.batchBytes), c.rate) > 1<<30:
+		return nil, usagef("--batch-size, --batch-bytes and --catch-up-rate are limited to 2^30")
 	}
 	add("resend-priority", sink.WithResendPriority(priority))
 	add("resend-field", sink.WithResendField(c.resendField))

@@ -24,7 +24,7 @@ type accessFlags struct {
 	insecure                             bool
 }
 
-func (a *accessFlags) add(cmd *cobra.Command) {
+func (a *accessFlags) addAccess(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.Var(ageValue(&a.timeout), "timeout", "how long the server may be silent (default 30s; NATS 10s)")
 	f.StringVar(&a.user, "user", "", "the user's `name`")

@@ -34,7 +34,7 @@ type targetFlags struct {
 func (t *targetFlags) add(cmd *cobra.Command) {
 	t.format, t.inFlight = string(format.JSONL), 1000
 	f := cmd.Flags()
-	t.accessFlags.add(cmd)
+	t.addAccess(cmd)
 	choiceFlag(cmd, &t.format, "format", "", "file, HTTP: how messages are laid out", string(format.JSONL), string(format.Lines), string(format.Len32))
 	f.StringArrayVar(&t.headers, "header", nil, "HTTP: add this `'Name: value'` to each request")
 	f.StringVar(&t.headerFile, "header-file", "", "HTTP: add the headers in `file`, one a line")

@@ -42,7 +42,7 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --from).`,
 	f.Var(countValue(&c.start), "start-sequence", "where a new mirror begins (default the stream's oldest message)")
 	f.BoolVar(&c.once, "once", false, "stop when the queue has all that is in the stream now")
 	addMetricsFlag(cmd, &c.metricsAddr)
-	c.accessFlags.add(cmd)
+	c.addAccess(cmd)
 	c.queue = addAppenderFlags(cmd)
 	f.Lookup("sync").Hidden = true
 	return cmd
