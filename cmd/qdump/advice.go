@@ -13,6 +13,8 @@ import (
 	"github.com/chronq/chronq/queue"
 )
 
+const noLockFile = "The lock ends with its process; there is no file to delete."
+
 // advised is an error that already says what to do, on its later lines.
 func advised(err error, format string, args ...any) error {
 	return fmt.Errorf("%w\n%s", err, fmt.Sprintf(format, args...))
@@ -30,17 +32,17 @@ func advice(err error, dir string) string {
 	case errors.Is(err, queue.ErrUnsupported):
 		return fmt.Sprintf("A newer chronq wrote this queue. Upgrade qdump: this is version %s.", buildVersion())
 	case errors.Is(err, queue.ErrLocked):
-		return "Another process is using it. Stop that one first: the lock ends with its process, and there is no file to delete."
+		return "Stop the process that is using it first.\n" + noLockFile
 	case errors.As(err, new(*queue.DamageError)):
 		return fmt.Sprintf("See all the damage with 'qdump verify %s'.\nSave what is intact with 'qdump repair %[1]s NEWDIR'.", whole)
 	case errors.Is(err, queue.ErrNoTailer):
 		return fmt.Sprintf("See the names with 'qdump tailers %s'.", whole)
 	case errors.Is(err, queue.ErrNetworkFS):
-		return "Put the queue on a local disk; 'qdump forward' carries messages to other hosts."
+		return "Put the queue on a local disk.\n'qdump forward' carries messages to other hosts."
 	case errors.Is(err, queue.ErrFailed):
-		return "The disk failed a write. Check the kernel's log; the next append recovers the queue."
+		return "The disk failed a write.\nCheck the kernel's log; the next append recovers the queue."
 	case errors.Is(err, syscall.ENOSPC):
-		return fmt.Sprintf("Free some space. If the queue is on that disk, 'qdump trim %s --max-size SIZE' needs none to work.", whole)
+		return fmt.Sprintf("Free some space. If the queue is on that disk, this needs none to work:\nqdump trim %s --max-size SIZE", whole)
 	case errors.Is(err, fs.ErrPermission):
 		return "Run this as the owner of the files, or as a member of their group."
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +32,7 @@ type appendFlags struct {
 	blockTimeout time.Duration
 	blockBytes   int64
 	appender     *appenderFlags
+	sink         atomic.Pointer[sink.Sink] // once it is open
 }
 
 func newAppendCommand() *cobra.Command {
@@ -79,21 +82,16 @@ func (a *appendFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	// A signal ends the reading, never the writing.
+	reading := catchSignals(cmd.Context(), a.abandoned)
 	s, err := sink.Open(dir, sink.WithAppender(options...), sink.WithLogger(newLogger()),
 		sink.WithBatchSize(int(a.batchSize)), sink.WithBufferingTime(a.batchTimeout))
 	if errors.Is(err, queue.ErrLocked) {
-		return advised(err, "A queue has one appender at a time. Stop the other one, or append to another queue.\nThe lock ends with its process; there is no file to delete.")
+		return advised(err, "A queue has one appender at a time: stop that one, or use another queue.\n%s", noLockFile)
 	} else if err != nil {
 		return err
 	}
-
-	// A signal ends the reading, never the writing.
-	writing := cmd.Context()
-	reading := catchSignals(writing, func() string { return a.abandoned(s) })
-	a.job.Emit = func(msgs [][]byte) error {
-		_, err := s.EmitAll(writing, msgs)
-		return err
-	}
+	a.sink.Store(s)
 	if slices.Contains(files, "-") && screen.IsTerminal(os.Stdin) {
 		notef("type one message a line; Ctrl-D ends")
 	}
@@ -101,18 +99,19 @@ func (a *appendFlags) run(cmd *cobra.Command, args []string) error {
 	if total > 0 {
 		stopBar = stderr.Progress("appending", spell.Size, func() (int64, int64) { return a.job.BytesRead(), total })
 	}
-	readErr := a.job.Run(reading, files)
-	closeErr := s.Close(writing)
+	err = a.job.Store(reading, files, s, total > 0)
 	stopBar()
 
-	stored := spell.Plural(s.Stats().Delivered, "message")
-	switch {
-	case closeErr != nil:
-		return closeErr
-	case readErr != nil && !errors.Is(readErr, context.Canceled):
-		return advised(readErr, "Stored the %s before it.%s", stored, inputAdvice(readErr))
-	case screen.IsTerminal(os.Stderr):
-		notef("appended %s to %s", stored, dir)
+	stored := s.Stats().Delivered
+	if err != nil && !errors.Is(err, context.Canceled) {
+		kept := "Nothing was stored."
+		if stored > 0 {
+			kept = fmt.Sprintf("Stored the %s before it.", spell.Plural(stored, "message"))
+		}
+		return advised(err, "%s", strings.TrimSpace(kept+"\n"+inputAdvice(err, dir)))
+	}
+	if screen.IsTerminal(os.Stderr) {
+		notef("appended %s to %s", spell.Plural(stored, "message"), dir)
 	}
 	return nil
 }
@@ -147,7 +146,8 @@ func (a *appendFlags) fillJob(f *pflag.FlagSet) error {
 	return nil
 }
 
-// checkInputs finds a mistyped path before anything is created or stored. It returns the size of all the input, or 0 if that is unknown.
+// checkInputs finds a mistyped path before anything is created or stored.
+// It returns the size of all the input, or 0 if some of it is a stream.
 func checkInputs(dir string, files []string, follow bool) (total int64, err error) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return 0, usagef("%q is a file: the queue's directory comes first, as in 'qdump append DIR %s'", dir, quote(dir))
@@ -175,8 +175,11 @@ func checkInputs(dir string, files []string, follow bool) (total int64, err erro
 	return total, nil
 }
 
-func (a *appendFlags) abandoned(s *sink.Sink) string {
-	waiting, _ := s.Backlog()
+func (a *appendFlags) abandoned() string {
+	var waiting uint64
+	if s := a.sink.Load(); s != nil {
+		waiting, _ = s.Backlog()
+	}
 	text := spell.Plural(waiting, "message")
 	if held := a.job.BytesHeld(); held > 0 {
 		text += " and up to " + spell.Size(held) + " more of input"
@@ -184,15 +187,15 @@ func (a *appendFlags) abandoned(s *sink.Sink) string {
 	return text
 }
 
-func inputAdvice(err error) string {
+func inputAdvice(err error, dir string) string {
 	var bad *ingest.InputError
 	switch {
 	case !errors.As(err, &bad):
-		return ""
+		return advice(err, dir)
 	case errors.Is(err, codec.ErrNoMessage):
-		return "\n--input jsonl reads what '--output jsonl' wrote. To store any other JSON lines as they are, leave it out."
+		return "--input jsonl reads what '--output jsonl' wrote.\nTo store any other JSON lines as they are, leave it out."
 	case bad.Format == ingest.Len32:
-		return "\n--input len32 reads what '--output len32' wrote: a 4-byte little-endian length before each message."
+		return "--input len32 reads what '--output len32' wrote:\na 4-byte little-endian length before each message."
 	}
 	return ""
 }

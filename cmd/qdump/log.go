@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"strings"
 )
 
 // newLogger returns the logger for what the library reports while a command runs.
@@ -26,7 +27,7 @@ func (h noteHandler) Handle(ctx context.Context, r slog.Record) error {
 		return a
 	}})
 	err := text.WithAttrs(h.attrs).Handle(ctx, r)
-	notef("%s", bytes.TrimSpace(append([]byte(r.Message+" "), fields.Bytes()...)))
+	notef("%s", strings.TrimSpace(strings.TrimPrefix(r.Message, "chronq ")+" "+fields.String()))
 	return err
 }
 

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/chronq/chronq/internal/screen"
 )
 
 // version is set with -ldflags "-X main.version=...".
@@ -31,6 +34,11 @@ func newRootCommand() *cobra.Command {
 	root.Args = rootArgs
 	root.SuggestionsMinimumDistance = 2
 	root.SetOut(stdout)
+	cobra.AddTemplateFunc("wrapped", func(flags *pflag.FlagSet) string {
+		columns, _ := screen.Size(os.Stdout)
+		return flags.FlagUsagesWrapped(columns)
+	})
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", " | wrapped"))
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		newDumpCommand(),
@@ -59,6 +67,9 @@ func buildVersion() string {
 
 // rootArgs tells a mistyped command from a directory.
 func rootArgs(root *cobra.Command, args []string) error {
+	if len(os.Args) == 1 {
+		fmt.Fprintln(stderr, root.UsageString())
+	}
 	if len(args) > 1 {
 		if _, err := os.Stat(args[0]); err != nil {
 			if near := root.SuggestionsFor(args[0]); len(near) > 0 {

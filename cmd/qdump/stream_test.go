@@ -271,7 +271,7 @@ func TestLocksSayWhatToDo(t *testing.T) {
 	for _, args := range [][]string{{"append", dir}, {dir, "--name", "n"}, {"tailers", "rm", dir, "n"}, {"tailers", "set", dir, "n", "0"}} {
 		p := start(t, args...)
 		assert.Equal(t, 1, p.wait(), args)
-		assert.Regexp(t, `locked(?s:.*)Stop`, p.stderr.String(), args)
+		assert.Regexp(t, `locked(?s:.*)[Ss]top`, p.stderr.String(), args)
 	}
 	assert.Regexp(t, `Appender +running`, run(t, "", "info", dir))
 }
@@ -289,13 +289,27 @@ func TestSegmentCutShortUnderADumpIsAnError(t *testing.T) {
 	assert.Contains(t, p.stderr.String(), "cut short")
 }
 
+// limitFileSize stands in for a full disk. The limit is 4 or 8 MiB, by the shell's block size.
+func limitFileSize(cmd *exec.Cmd) {
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -f 8192 && exec "$@"`, "sh"}, cmd.Args...)
+}
+
+func TestAppendOfAFileFailsWhenTheDiskDoes(t *testing.T) {
+	t.Parallel()
+	for _, megabytes := range []int{9, 30} { // within what the sink can hold, and beyond
+		dir, file := filepath.Join(t.TempDir(), "q"), filepath.Join(t.TempDir(), "in")
+		require.NoError(t, os.WriteFile(file, []byte("fits\n"+strings.Repeat("x", megabytes<<20)+"\nafter\n"), 0o600))
+		p := startWith(t, limitFileSize, "append", dir, file)
+		assert.Equal(t, 1, p.wait())
+		assert.Regexp(t, `file too large\n  Stored the 1 message before it`, p.stderr.String())
+		assert.Equal(t, []string{"fits"}, testq.ReadAll(t, dir))
+	}
+}
+
 func TestAppendHoldsWhatItCannotStoreUntilASecondSignal(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "q")
-	// The limit on file size stands in for a full disk: 4 or 8 MiB, by the shell's block size.
-	p := startWith(t, func(cmd *exec.Cmd) {
-		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -f 8192 && exec "$@"`, "sh"}, cmd.Args...)
-	}, "append", dir)
+	p := startWith(t, limitFileSize, "append", dir)
 	p.send("fits\n" + strings.Repeat("x", 9<<20) + "\n")
 	waitForText(t, &p.stderr, "file too large")
 	p.signal(syscall.SIGTERM)

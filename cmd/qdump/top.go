@@ -142,7 +142,7 @@ func (t *top) view(columns, rows int) string {
 	}
 	view += "\n" + withHistory(screen.Table("lrrr", table), 0, columns, histories...)
 	if hidden := len(s.Tailers) - len(shown); hidden > 0 {
-		view += fmt.Sprintf("and %d more, no further behind\n", hidden)
+		view += fmt.Sprintf("%d not shown, for want of room\n", hidden)
 	}
 	return view
 }

@@ -104,7 +104,7 @@ func TestFollowingSeveralFilesKeepsTheirHalfLinesApart(t *testing.T) {
 	r.Follow = true
 	ctx, stop := context.WithCancel(t.Context())
 	result := make(chan error, 1)
-	go func() { result <- r.Run(ctx, []string{a.Name(), b.Name()}) }()
+	go func() { result <- r.run(ctx, []string{a.Name(), b.Name()}) }()
 	waitFor := func(n int) {
 		require.Eventually(t, func() bool { return len(r.emitted()) >= n }, 30*time.Second, time.Millisecond)
 	}
@@ -127,7 +127,7 @@ func TestBadInputInOneFollowedFileStopsTheOthers(t *testing.T) {
 	dir := t.TempDir()
 	r := newRecorder(JSON)
 	r.Follow = true
-	err := r.Run(t.Context(), []string{createLog(t, filepath.Join(dir, "quiet"), "").Name(), createLog(t, filepath.Join(dir, "bad"), "{\n").Name()})
+	err := r.run(t.Context(), []string{createLog(t, filepath.Join(dir, "quiet"), "").Name(), createLog(t, filepath.Join(dir, "bad"), "{\n").Name()})
 	assert.ErrorContains(t, err, "bad, line 1: bad JSON")
 	assert.NotErrorIs(t, err, context.Canceled)
 }

@@ -1,9 +1,9 @@
 // Package ingest turns files and streams into messages, for qdump append.
 //
-//	source -> decoder -> splitter -> joiner -> Emit
+//	source -> decoder -> splitter -> joiner -> sink
 //
 // For each input, one goroutine blocks on the source and another runs the rest.
-// The only timer here is the joiner's, and it runs only while a block is open.
+// The joiner's timer runs only while a block is open, and the sink's only while a batch is.
 package ingest
 
 import (
@@ -26,30 +26,30 @@ const (
 	finishWithin = time.Second
 )
 
-// Job reads inputs and passes their messages on. Set its fields, then call Run once.
+// Job reads inputs and passes their messages on. Set its fields, then call Store once.
 type Job struct {
 	Format    Format
 	Follow    bool
 	Multiline *Multiline // nil leaves lines apart
-	// Emit takes messages that are valid until it returns. When following
-	// several files it is called concurrently, as is Notef.
-	Emit  func(msgs [][]byte) error
-	Notef func(format string, args ...any)
+	Notef     func(format string, args ...any)
 
+	// emit takes messages that are valid until it returns. When following
+	// several files it is called concurrently, as is Notef.
+	emit       func(msgs [][]byte) error
 	limit      int // of a message; 0 stands for core.MaxMessageSize
 	read, held atomic.Int64
 }
 
-// BytesRead returns how much input has been read. It may be called during Run.
+// BytesRead returns how much input has been read. It may be called during Store.
 func (j *Job) BytesRead() int64 { return j.read.Load() }
 
-// BytesHeld returns how much has been read and not yet emitted. It may be called during Run.
+// BytesHeld returns how much has been read and not yet emitted. It may be called during Store.
 func (j *Job) BytesHeld() int64 { return j.held.Load() }
 
-// Run reads the files one after another or, when following, side by side. The path
-// "-" is standard input. When ctx ends, Run emits all that it has read and returns
+// run reads the files one after another or, when following, side by side. The path
+// "-" is standard input. When ctx ends, it emits all that it has read and returns
 // ctx's error. After bad input it has emitted all that came before.
-func (j *Job) Run(ctx context.Context, paths []string) error {
+func (j *Job) run(ctx context.Context, paths []string) error {
 	if j.limit == 0 {
 		j.limit = core.MaxMessageSize
 	}

@@ -51,6 +51,9 @@ func (in *input) end() error {
 			return err
 		}
 	}
+	if only := in.splitter.partial; in.job.Format.isText() && in.splitter.line == 0 && bytes.IndexByte(bytes.TrimRight(only, "\r"), '\r') >= 0 {
+		in.job.Notef("%s is all one line, since a CR alone ends none\nTo split it there, pipe it through: tr '\\r' '\\n'", in.name)
+	}
 	if err := in.pass(in.splitter.end()); err != nil {
 		return err
 	}
@@ -75,7 +78,7 @@ func (in *input) flushBlock() error { return in.emit(in.joiner.flush()) }
 
 func (in *input) emit(msgs [][]byte) error {
 	if len(msgs) > 0 {
-		if err := in.job.Emit(msgs); err != nil {
+		if err := in.job.emit(msgs); err != nil {
 			return err
 		}
 	}

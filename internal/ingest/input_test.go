@@ -30,7 +30,7 @@ type recorder struct {
 
 func newRecorder(format Format) *recorder {
 	r := &recorder{Job: Job{Format: format, limit: core.MaxMessageSize, Notef: func(string, ...any) {}}}
-	r.Emit = func(msgs [][]byte) error {
+	r.emit = func(msgs [][]byte) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, msg := range msgs {
@@ -143,7 +143,7 @@ func TestALinePastTheLimitKeepsAllBeforeIt(t *testing.T) {
 func TestAnEndlessLineIsRefused(t *testing.T) {
 	r := newRecorder(Lines)
 	r.limit = 1 << 20
-	assert.ErrorIs(t, r.Run(t.Context(), []string{"/dev/zero"}), core.ErrTooLarge)
+	assert.ErrorIs(t, r.run(t.Context(), []string{"/dev/zero"}), core.ErrTooLarge)
 }
 
 func TestMultilineRules(t *testing.T) {
@@ -168,7 +168,7 @@ func TestTimestampSpellings(t *testing.T) {
 		"2027-01-31T14:05:00Z", "2027/01/31 14:05:00", "[2027-01-31 14:05:00,123]", "27/01/31 14:05:00", "270131 140500 148",
 		"1/31/2027 2:05:00 PM", "[Sun Jan 31 14:05:00 2027]", "Jan  3 14:05:00 host", "Jan 31, 2027 2:05:00 PM", "31-Jan-2027 14:05:00",
 		"[31/Jan/2027:14:05:00 +0000]", "14:05:00.123 [main]", "I0131 14:05:00.123456", "1801404300.123 x", "[   12.345678] usb",
-		"<34>1 2027-01-31T14:05:00Z", "ERROR 2027-01-31 14:05", "[INFO] 2027-01-31", "time=2027-01-31T14:05:00Z",
+		"<34>1 2027-01-31T14:05:00Z", "ERROR 2027-01-31 14:05", "[INFO] 2027-01-31", "\x1b[2m14:05:00", "time=2027-01-31T14:05:00Z",
 	} {
 		assert.True(t, rule.starts([]byte(line)), line)
 	}
@@ -193,12 +193,12 @@ func TestAStopInsideAFileEndsOnAWholeLine(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, []byte(strings.Repeat(line+"\r\n", 100_000)), 0o600))
 	ctx, stop := context.WithCancel(t.Context())
 	r := newRecorder(Lines)
-	record := r.Emit
-	r.Emit = func(msgs [][]byte) error {
+	record := r.emit
+	r.emit = func(msgs [][]byte) error {
 		stop()
 		return record(msgs)
 	}
-	require.ErrorIs(t, r.Run(ctx, []string{file, file}), context.Canceled)
+	require.ErrorIs(t, r.run(ctx, []string{file, file}), context.Canceled)
 	assert.Less(t, len(r.msgs), 100_000)
 	assert.Equal(t, []string{line}, slices.Compact(r.msgs))
 	assert.Zero(t, r.BytesHeld())

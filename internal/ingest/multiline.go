@@ -48,7 +48,7 @@ var timestampPattern = sync.OnceValue(func() *regexp.Regexp {
 		clock = `\d\d?:\d\d`
 		level = `(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|SEVERE|CRITICAL|FATAL)`
 	)
-	return regexp.MustCompile(`^(?:<\d+>(?:\d )?|\[?` + level + ` *[]:]? *|[DIWEF], |time=|ts=)?[[("]?(?:` + strings.Join([]string{
+	return regexp.MustCompile(`^(?:\x1b\[[\d;]*m)*(?:<\d+>(?:\d )?|\[?` + level + ` *[]:]? *|[DIWEF], |time=|ts=)?[[("]?(?:` + strings.Join([]string{
 		`\d{4}[-/.]\d\d?[-/.]\d\d?`,                                            // 2027-01-31
 		`\d\d?[-/.]\d\d?[-/.]\d{2,4},?[T ]+` + clock,                           // 27/01/31 14:05, 1/31/2027 2:05
 		`\d{6,8}[T _-](?:\d{6}|` + clock + `)`,                                 // 270131 140500
