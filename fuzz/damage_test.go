@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -21,11 +22,13 @@ import (
 
 // FuzzDamagedQueue edits the segment files of a queue, and hands them to a tailer, Verify, Repair and an appender.
 func FuzzDamagedQueue(f *testing.F) {
-	rng := rand.New(rand.NewPCG(1, 0))
-	for kind := range editKinds * 4 {
-		script := fill(make([]byte, editSize), rng.Uint64())
-		script[0] = byte(kind)
-		f.Add(kind%3 == 0, script)
+	rng := rand.New(rand.NewPCG(*firstSeed, 0))
+	for range *damages {
+		script := fill(make([]byte, editSize*(1+rng.IntN(3))), rng.Uint64())
+		for e := range slices.Chunk(script, editSize) {
+			e[2], e[3] = pick(rng, e[2], e[2]|248), pick(rng, e[3], e[3]%24)
+		}
+		f.Add(rng.IntN(2) == 0, script)
 	}
 	specimens := newSpecimens(f)
 	f.Fuzz(func(t *testing.T, closed bool, script []byte) {
@@ -201,11 +204,12 @@ func (d *damaged) examine() {
 	}
 	next := a.NextIndex()
 	require.NoError(t, a.Close())
-	after := d.read(d.dir)
+	d.read(d.dir)
 	if strict {
 		require.GreaterOrEqual(t, next, d.durable, "an appender would use durable indexes again")
 	}
-	for index := range plain.got {
-		require.True(t, after.got[index] || d.forged, "recovery dropped %d, which a tailer could read", index)
+	for f := range queue.Frames(d.dir) {
+		maps.DeleteFunc(plain.got, func(index uint64, _ bool) bool { return index-f.Index < f.Count })
 	}
+	require.True(t, len(plain.got) == 0 || d.forged, "recovery dropped what a tailer could read: %v", plain.got)
 }

@@ -130,7 +130,7 @@ func (d *simDisk) call(c sys.Call, do func() error) error {
 		}
 		return nil
 	case c.Op == sys.OpRemove && n != nil:
-		n.frozen = d.cache(n)
+		n.eachFile(func(n *node) { n.frozen = d.cache(n) })
 	}
 	if err := do(); err != nil {
 		return err
@@ -147,10 +147,12 @@ func (d *simDisk) call(c sys.Call, do func() error) error {
 	case sys.OpMkdir:
 		enter(change{to: name, node: newDir(c.Path)})
 	case sys.OpRename:
-		n.path = c.NewPath
+		n.move(c.NewPath)
 		enter(change{name, filepath.Base(c.NewPath), n})
 	case sys.OpRemove:
-		enter(change{from: name, node: n})
+		if n != nil {
+			enter(change{from: name, node: n})
+		}
 	case sys.OpWrite:
 		n.touch(c.Offset, c.Offset+c.Len)
 		n.grow(c.Offset + c.Len)
@@ -211,7 +213,8 @@ func (d *simDisk) halt(bool) { d.root.eachFile(func(n *node) { n.frozen = d.cach
 
 // restart replaces the files with what they held at the halt or, after a power cut, with what reached the disk.
 func (d *simDisk) restart(powerCut bool) {
-	require.NoError(d.t, os.RemoveAll(d.dir()))
+	require.NoError(d.t, os.RemoveAll(d.root.path))
+	require.NoError(d.t, os.Mkdir(d.root.path, 0o700))
 	if powerCut {
 		d.root = d.survivor(d.root, d.root.path)
 	}
@@ -253,6 +256,13 @@ func (d *simDisk) restore(dir *node) {
 			require.NoError(d.t, os.WriteFile(n.path, n.frozen, 0o640))
 			n.frozen = nil
 		}
+	}
+}
+
+func (n *node) move(path string) {
+	n.path = path
+	for name, child := range n.entries {
+		child.move(filepath.Join(path, name))
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first random history; later ones count up from it")
 	cuts      = flag.Int("cuts", 1000, "how many simulated power cuts to make")
+	damages   = flag.Int("damages", 100, "how many random inputs FuzzDamagedQueue starts from")
 	kills     = flag.Int("kills", 120, "how many processes to kill at random moments")
 )
 

@@ -51,15 +51,15 @@ func fenced(f *testing.F) []byte {
 // readFrame is ReadFrame, checked against its short cut.
 func readFrame(t *testing.T, mem []byte, salt uint64, p layout.Place) (layout.Frame, error) {
 	frame, err := layout.ReadFrame(mem, salt, p)
-	var msg layout.Message
+	msgs := make([]layout.Message, 4)
 	run, after := layout.Run{Mem: mem, Salt: salt, Next: p.Index}, p
-	taken := run.Take(&after, &msg)
+	taken := run.Take(&after, msgs)
 	if err == nil && frame.Kind == layout.KindMessage {
-		require.True(t, taken)
-		require.Equal(t, frame.Body, msg.Data)
+		require.Equal(t, 1, taken)
+		require.Equal(t, frame.Body, msgs[0].Data)
 		require.Equal(t, frame.After(), after)
 	} else if p.Index != math.MaxUint64 { // which only ReadFrame refuses, and no queue reaches
-		require.False(t, taken)
+		require.Zero(t, taken)
 	}
 	return frame, err
 }
@@ -78,15 +78,16 @@ func FuzzFrame(f *testing.F) {
 		written := make([]byte, end+4)
 		copy(written[:p.Offset], noise)
 		fused := bytes.Clone(written)
-		copy(layout.Body(written, p.Offset, len(body)), body)
-		layout.Publish(written, salt, p, layout.Kind(kind%16), len(body))
+		pen := layout.Pen{Mem: written, Salt: salt, At: p}
+		copy(pen.Body(len(body)), body)
+		pen.Publish(layout.Kind(kind%16), len(body))
 		mem := arena[len(arena)-end:]
 		copy(mem, written)
 
 		frame, err := readFrame(t, mem, salt, p)
 		if layout.Kind(kind%16) == layout.KindMessage && index != math.MaxUint64 {
 			require.NoError(t, err)
-			layout.PublishMessage(fused, salt, &p, body)
+			(&layout.Pen{Mem: fused, Salt: salt, At: p}).PublishMessage(body)
 			require.Equal(t, written, fused)
 		}
 		if err == nil {
@@ -101,6 +102,10 @@ func FuzzFrame(f *testing.F) {
 				count++
 			}
 			require.Equal(t, len(rest) == 0 && count == frame.Count, layout.AddsUp(layout.Messages(frame.Body), frame.Count))
+			run, after := layout.Run{Batch: layout.Messages(frame.Body), Next: index}, frame.After()
+			for run.Take(&after, make([]layout.Message, 3)) > 0 {
+			}
+			require.Equal(t, min(count, frame.Count), run.Next-index)
 		}
 
 		_, err = readFrame(t, mem, salt+1, p)

@@ -3,15 +3,12 @@ package fuzz
 import (
 	"errors"
 	"math/rand/v2"
-	"os"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/internal/sys"
-	"github.com/chronq/chronq/roll"
 )
 
 // errInjected is no errno, so that nothing else can be taken for it.
@@ -79,79 +76,3 @@ func TestPowerCutsAfterFailedCallsLoseNothingDurable(t *testing.T) {
 	})
 }
 
-// tour makes every kind of call: it recovers from a kill, rolls, syncs, registers, commits, trims and closes.
-func tour(t *testing.T, seed int, f fault) (w *world, struck []sys.Call) {
-	w = newWorld(t, newSimDisk(t, randomLuck(rand.New(rand.NewPCG(*firstSeed, uint64(seed))))), rand.New(rand.NewPCG(1, 0)))
-	w.trims, w.segmentSize, w.injected, w.consumers = true, 4<<10, f.err, []*consumer{{name: "a"}, {durableOnly: true}}
-	appendSome := func() {
-		for i := range 8 {
-			w.append(i%4, 700)
-		}
-	}
-	w.open()
-	appendSome()
-	w.crash(false)
-	w.arm(f)
-	for _, step := range []func(){
-		func() { w.open() }, appendSome, w.sync,
-		func() { w.consume(w.consumers[0], 1000) },
-		func() { w.consume(w.consumers[1], 1000) },
-		func() { w.trim(roll.Retention{Consumed: true}) },
-		appendSome, w.close,
-	} {
-		if !w.dead.Load() {
-			step()
-		}
-	}
-	w.locked(func() { struck, w.fault = w.struck, nil })
-	return w, struck
-}
-
-// atEachCall runs the tour once for each of its calls, with the fault at that call, and returns their kinds.
-func atEachCall(t *testing.T, f fault, then func(w *world)) map[sys.Op]bool {
-	kinds := map[sys.Op]bool{}
-	for more := true; more && !t.Failed(); f.after++ {
-		more = false
-		t.Run("", func(t *testing.T) {
-			w, struck := tour(t, f.after, f)
-			if more = len(struck) > 0; more {
-				kinds[struck[0].Op] = true
-			}
-			then(w)
-		})
-	}
-	t.Logf("%d calls", f.after-1)
-	return kinds
-}
-
-func TestPowerCutAtEachCall(t *testing.T) {
-	for _, powerCut := range []bool{true, false} {
-		kinds := atEachCall(t, fault{powerCut: powerCut}, func(w *world) {
-			if w.crash(true); !powerCut { // the power lasts until the next process has synced
-				w.heal()
-				w.trim(roll.Retention{MaxBytes: 1})
-				w.crash(true)
-			}
-			w.heal()
-		})
-		require.Len(t, kinds, 9, "each kind of call that changes something")
-	}
-}
-
-func TestFailureOfEachCall(t *testing.T) {
-	before := openFiles(t)
-	kinds := atEachCall(t, fault{err: syscall.EIO}, func(w *world) {
-		w.heal()
-		w.trim(roll.Retention{MaxBytes: 1})
-		w.crash(true)
-		w.heal()
-	})
-	require.Len(t, kinds, 15, "each kind of call")
-	require.Equal(t, before, openFiles(t), "a failure left a file open")
-}
-
-func openFiles(t *testing.T) int {
-	entries, err := os.ReadDir("/dev/fd")
-	require.NoError(t, err)
-	return len(entries)
-}

@@ -157,8 +157,9 @@ func (s specimen) edit(e []byte) (forged bool) {
 	case forgeFrame:
 		place.Offset, place.Index = int(frame.Offset), frame.Index
 		if n := []int{frame.Length, 8, int(value >> 8 & 0xff)}[e[3]>>3%3]; place.Offset+layout.FrameSize(n)+4 <= len(b) {
-			xor(layout.Body(b, place.Offset, n), int(e[3]>>5), e[4:])
-			layout.Publish(b, h.Salt, place, layout.Kind(e[3]&7), n)
+			pen := layout.Pen{Mem: b, Salt: h.Salt, At: place}
+			xor(pen.Body(n), int(e[3]>>5), e[4:])
+			pen.Publish(layout.Kind(e[3]&7), n)
 		}
 	}
 	return kind >= forgeHeader
