@@ -1,7 +1,12 @@
 version: "2"
+run:
+  build-tags: [faults, interop]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nolintlint, unconvert, usestdlibvars]
+  settings:
+    misspell:
+      ignore-rules: [mosquitto]
   exclusions:
     presets: [std-error-handling]
 formatters:

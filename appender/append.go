@@ -20,14 +20,19 @@ import (
 // Append publishes msg, of up to queue.MaxMessageSize bytes, and returns its index.
 func (a *Appender) Append(msg []byte) (index uint64, err error) {
 	a.lock.Lock()
-	defer a.leave(debug.SetPanicOnFault(true), &err)
+	panicOnFault := debug.SetPanicOnFault(true)
+	defer func() { // leave itself, for the call would be a tenth of an append
+		if debug.SetPanicOnFault(panicOnFault); !a.unlockIfTidy() {
+			a.leaveSlowly(recover(), &err)
+		}
+	}()
 	size := layout.FrameSize(len(msg))
 	if !a.fits(size) {
 		if err := a.prepareMessage(len(msg)); err != nil {
 			return 0, err
 		}
 	}
-	layout.PublishMessage(a.mem, a.salt, &a.at, msg)
+	a.pen.PublishMessage(msg)
 	index = a.advance(size, 1)
 	a.listen()
 	return index, nil
@@ -49,7 +54,7 @@ func (a *Appender) AppendAll(msgs [][]byte) (first uint64, err error) {
 	a.lock.Lock()
 	defer a.leave(debug.SetPanicOnFault(true), &err)
 	if len(msgs) == 0 {
-		return a.at.Index, a.usable()
+		return a.pen.At.Index, a.usable()
 	}
 	body, err := a.open(layout.PrefixSize + length)
 	if err != nil {
@@ -112,7 +117,7 @@ func sizeError(what string, n, limit int) error {
 
 // fits reports whether a frame of the given size can be published with nothing else to do.
 func (a *Appender) fits(size int) bool {
-	return a.at.Offset < int(a.limit.Load()) && a.at.Offset+size <= a.room
+	return a.pen.At.Offset < int(a.limit.Load()) && a.pen.At.Offset+size <= a.room
 }
 
 func (a *Appender) prepareMessage(n int) error {
@@ -130,7 +135,7 @@ func (a *Appender) open(n int) ([]byte, error) {
 		}
 	}
 	a.window = n
-	return layout.Body(a.mem, a.at.Offset, n), nil
+	return a.pen.Body(n), nil
 }
 
 func (a *Appender) publishBatch(body []byte, count int) (first uint64) {
@@ -139,15 +144,15 @@ func (a *Appender) publishBatch(body []byte, count int) (first uint64) {
 }
 
 func (a *Appender) publish(kind layout.Kind, n, count int) (first uint64) {
-	layout.Publish(a.mem, a.salt, a.at, kind, n)
+	a.pen.Publish(kind, n)
 	a.window = 0
 	return a.advance(layout.FrameSize(n), count)
 }
 
 func (a *Appender) advance(size, count int) (first uint64) {
-	first = a.at.Index
-	a.at.Offset += size
-	a.at.Index += uint64(count)
+	first = a.pen.At.Index
+	a.pen.At.Offset += size
+	a.pen.At.Index += uint64(count)
 	a.frames++
 	return first
 }
@@ -158,13 +163,18 @@ func (a *Appender) listen() { a.tidy = !a.slow && !a.bell.Armed() }
 
 // leave ends every append.
 func (a *Appender) leave(panicOnFault bool, err *error) {
-	debug.SetPanicOnFault(panicOnFault)
-	if a.tidy {
-		a.tidy = false
-		a.lock.Unlock()
-		return
+	if debug.SetPanicOnFault(panicOnFault); !a.unlockIfTidy() {
+		a.leaveSlowly(recover(), err)
 	}
-	a.leaveSlowly(recover(), err)
+}
+
+func (a *Appender) unlockIfTidy() bool {
+	if !a.tidy {
+		return false
+	}
+	a.tidy = false
+	a.lock.Unlock()
+	return true
 }
 
 // leaveSlowly is given what recover returned.
@@ -174,14 +184,14 @@ func (a *Appender) leaveSlowly(r any, err *error) {
 	case a.closed:
 	case a.bells.Holds(r):
 		a.bell, r = store.MuteBell(), nil
-	case sys.FaultIn(r, a.mem):
+	case sys.FaultIn(r, a.pen.Mem):
 		*err, r = a.fail(fmt.Errorf("%q: %w", a.segment.Path(), sys.ErrFault)), nil
 	}
 	if a.window > 0 {
-		_ = sys.Guard(func() { clear(layout.Body(a.mem, a.at.Offset, a.window)) }) // the next append meets any fault
+		_ = sys.Guard(func() { clear(a.pen.Body(a.window)) }) // the next append meets any fault
 		a.window = 0
 	}
-	published := a.slow && a.at != a.started
+	published := a.slow && a.pen.At != a.started
 	if a.slow {
 		a.slow = false
 		a.settle(published)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/chronq/chronq/internal/core"
@@ -27,10 +28,8 @@ type Appender struct {
 	slow   bool         // it went through prepare
 	limit  atomic.Int64 // a frame that starts at or past this offset goes through prepare
 	room   int          // and so does one that ends past this
-	at     layout.Place // where the next frame goes, with its time
+	pen    layout.Pen   // where the next frame goes, with its time
 	frames uint64       // how many were published
-	mem    []byte
-	salt   uint64
 	bell   store.Bell
 
 	segment   *store.Writer
@@ -84,12 +83,16 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 	if a.dir, a.dirLock, err = store.Claim(dir, o.mode); err != nil {
 		return nil, err
 	}
-	if err := a.startEpoch(); err != nil {
+	err = a.startEpoch()
+	if errors.Is(err, syscall.ENOSPC) && o.retention.Enabled() && a.trim(new(string)) {
+		err = a.startEpoch()
+	}
+	if err != nil {
 		a.dirLock.Close()
 		return nil, err
 	}
 	if r := a.recovery; r.CutBytes > 0 {
-		a.log().Warn("chronq cut a torn tail", "queue", a.dir.Path, "next_index", a.at.Index, "bytes", r.CutBytes, "kept_in", r.CutFiles)
+		a.log().Warn("chronq cut a torn tail", "queue", a.dir.Path, "next_index", a.pen.At.Index, "bytes", r.CutBytes, "kept_in", r.CutFiles)
 	}
 	a.syncer.idle.L = &a.syncer.mu
 	a.syncTimer = time.NewTimer(time.Hour)
@@ -146,7 +149,7 @@ func (a *Appender) startEpoch() error {
 func (a *Appender) NextIndex() uint64 {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	return a.at.Index
+	return a.pen.At.Index
 }
 
 // Epoch returns the epoch of this appender's messages. Later epochs are greater, by any amount.
@@ -179,7 +182,7 @@ func (a *Appender) close() error {
 
 	var tail store.Tail
 	if err == nil {
-		tail, err = a.segment.End(a.at, layout.Link{})
+		tail, err = a.segment.End(a.pen.At, layout.Link{})
 	}
 	if err == nil {
 		ticket, _ := a.syncer.ask(tail)

@@ -58,7 +58,7 @@ func (a *Appender) AppendBatch(minBytes int, b BatchAppender) (first uint64, cou
 	result := b.WriteMessages(unsafe.Pointer(&window[0]), maxBytes, maxBytes/layout.PrefixSize)
 	if result == 0 {
 		a.window = 0
-		return a.at.Index, 0, nil
+		return a.pen.At.Index, 0, nil
 	}
 	n, length := Unpack(result)
 	if length > maxBytes || !layout.AddsUp(window[:length], uint64(n)) {

@@ -2,12 +2,11 @@ package appender
 
 import "github.com/chronq/chronq/internal/store"
 
-// The appender keeps reserved and touched ahead of it half of what it writes between two syncs, within these bounds.
-// From hugeFrom on it asks for huge pages: then a sync has so much to write that whole pages add little.
+// The appender keeps reserved and touched ahead of it as much as it writes between two syncs, within these bounds.
+// From a huge page's worth on it asks for huge pages, so a sync writes at most twice what it must.
 const (
 	aheadMin = 256 << 10
 	aheadMax = 32 << 20
-	hugeFrom = 2 << 20
 )
 
 // pace measures how much is written between syncs, in offsets of the current segment.
@@ -22,7 +21,11 @@ func (p *pace) rolled(end int) { p.syncedAt, p.due = p.syncedAt-end, 0 }
 func (p *pace) synced(offset int) { p.syncedAt, p.lastSpan = offset, offset-p.syncedAt }
 
 func (p *pace) ahead(offset int) int {
-	return min(max(max(offset-p.syncedAt, p.lastSpan)/2, aheadMin), aheadMax)
+	span := max(offset-p.syncedAt, p.lastSpan)
+	if p.lastSpan == 0 && span >= aheadMin { // a fast start should not crawl through small pages
+		span *= store.HugePage / aheadMin
+	}
+	return min(max(span, aheadMin), aheadMax)
 }
 
 // touch asks for a part of a segment to be made ready. What lies past its capacity goes to the spare.
@@ -34,17 +37,27 @@ type touch struct {
 
 // keepAhead asks for more when the appender has used a part of what is ready. The caller holds the lock.
 func (a *Appender) keepAhead() {
-	offset := a.at.Offset
+	offset := a.pen.At.Offset
 	if offset < a.pace.due {
 		return
 	}
 	ahead := a.pace.ahead(offset)
-	a.pace.due = offset + min(ahead/2, hugeFrom)
+	t := touch{a.segment, offset, offset + ahead, ahead >= store.HugePage}
 	select {
 	case <-a.touches: // out of date
 	default:
 	}
-	a.touches <- touch{a.segment, offset, offset + ahead, ahead >= hugeFrom}
+	a.touches <- t
+	if !t.huge {
+		a.pace.due = offset + min(ahead/2, aheadMin)
+		return
+	}
+	// Pages are the limit. Rather than wait for the next one, the appender touches the one after it.
+	next := store.Ahead(offset+1, true)
+	a.pace.due = next + store.HugePage - store.HugePage/8
+	if a.pretouch && !a.segment.Touched(next) {
+		a.segment.Pretouch(next, t.to)
+	}
 }
 
 // workAhead reserves, touches and keeps a spare segment, so that appends wait for none of it.
@@ -75,7 +88,12 @@ func (a *Appender) workAhead() {
 func (a *Appender) ready(t touch) {
 	to := store.Ahead(t.to, t.huge)
 	_ = t.segment.Reserve(to)
-	if a.pretouch {
-		t.segment.Pretouch(t.from, to, t.huge)
+	t.segment.UseHugePages(t.from, t.huge)
+	for a.pretouch && t.segment.Pretouch(t.from, to) && len(a.touches) == 0 {
+		select {
+		case <-a.stop:
+			return
+		default:
+		}
 	}
 }

@@ -24,15 +24,15 @@ func (a *Appender) prepare(size int) error {
 	if err := a.usable(); err != nil {
 		return err
 	}
-	now := max(a.clock.millis(a.frames), a.segment.Millis(a.at))
-	if now >= a.cycleEnd || a.at.Offset+size > layout.Room(a.segment.Capacity) {
+	now := max(a.clock.millis(a.frames), a.segment.Millis(a.pen.At))
+	if now >= a.cycleEnd || a.pen.At.Offset+size > layout.Room(a.segment.Capacity) {
 		if err := a.roll(now, size); err != nil {
 			return err
 		}
 	}
-	a.at.Millis = uint32(now - a.segment.BaseMillis)
-	a.slow, a.started = true, a.at
-	if end := a.at.Offset + size; end > a.segment.Room() {
+	a.pen.At.Millis = uint32(now - a.segment.BaseMillis)
+	a.slow, a.started = true, a.pen.At
+	if end := a.pen.At.Offset + size; end > a.segment.Room() {
 		return a.segment.Reserve(end + layout.EndFrameSize)
 	}
 	return nil
@@ -47,8 +47,8 @@ func (a *Appender) settle(published bool) {
 	}
 	limit := 0
 	if published && a.clock.bursting() && a.syncMode != syncEveryAppend {
-		limit = min(a.entryDue, a.at.Offset+burstBytes)
-		a.room = min(a.segment.Room(), a.at.Offset+fastFrameMax)
+		limit = min(a.entryDue, a.pen.At.Offset+burstBytes)
+		a.room = min(a.segment.Room(), a.pen.At.Offset+fastFrameMax)
 	}
 	// This is also the fence between the frame and the look at the bell.
 	if a.limit.Swap(int64(limit)) == 0 && limit != 0 {
@@ -71,13 +71,13 @@ func (a *Appender) roll(now int64, size int) error {
 		capacity = layout.CapacityFor(size)
 	}
 	h := a.segment.Header
-	h.Number, h.First, h.BaseMillis = h.Number+1, a.at.Index, now
+	h.Number, h.First, h.BaseMillis = h.Number+1, a.pen.At.Index, now
 	next, cycleEnd, err := a.begin(h, capacity, false)
 	if err != nil {
 		return err
 	}
 	// The new segment has its name by now, so a tailer that reads this link finds it.
-	tail, err := a.segment.End(a.at, layout.Link{Follows: true, Date: next.Name.Date})
+	tail, err := a.segment.End(a.pen.At, layout.Link{Follows: true, Date: next.Name.Date})
 	if err != nil {
 		next.Close()
 		return a.fail(err)
@@ -110,6 +110,6 @@ func (a *Appender) begin(h layout.Header, capacity int, durable bool) (w *store.
 
 func (a *Appender) use(w *store.Writer, cycleEnd int64) {
 	a.limit.Store(0)
-	a.pace.rolled(a.at.Offset)
-	a.segment, a.mem, a.salt, a.at, a.cycleEnd, a.entryDue = w, w.Mem, w.Salt, w.Start(), cycleEnd, 0
+	a.pace.rolled(a.pen.At.Offset)
+	a.segment, a.pen, a.cycleEnd, a.entryDue = w, *w.Pen(w.Start()), cycleEnd, 0
 }

@@ -35,14 +35,14 @@ func (a *Appender) takeTicket() uint64 {
 	if a.unsynced {
 		a.unsynced = false
 		a.limit.Store(0) // so that the next append comes by noteUnsynced
-		a.pace.synced(a.at.Offset)
+		a.pace.synced(a.pen.At.Offset)
 		a.ticket, _ = a.syncer.ask(a.tail())
 	}
 	return a.ticket
 }
 
 func (a *Appender) tail() store.Tail {
-	return store.Tail{Writer: a.segment, Upto: layout.Mark{Place: a.at}}
+	return store.Tail{Writer: a.segment, Upto: layout.Mark{Place: a.pen.At}}
 }
 
 // flush returns once the ticket is durable. It never takes the appender's lock, so its caller may hold that.

@@ -29,7 +29,7 @@ func (t *Tailer) openNamed(dir string) (err error) {
 // A commit survives the death of the process. A power cut may undo it, so that messages repeat, but never skips one.
 func (t *Tailer) Commit() error {
 	return t.commit(func() (layout.Saved, error) {
-		return layout.Saved{Epoch: t.reader.Seg.Epoch, Next: t.run.Next}, nil
+		return layout.Saved{Epoch: t.reader.Seg.Epoch, Next: t.NextIndex()}, nil
 	})
 }
 
@@ -37,8 +37,8 @@ func (t *Tailer) Commit() error {
 // A message that the tailer has not passed is queue.ErrOutOfRange.
 func (t *Tailer) CommitThrough(p core.Position) error {
 	return t.commit(func() (layout.Saved, error) {
-		if p.Index >= t.run.Next || p.Epoch > t.reader.Seg.Epoch {
-			return layout.Saved{}, fmt.Errorf("position %v is %w: the tailer is at index %d", p, core.ErrOutOfRange, t.run.Next)
+		if p.Index >= t.NextIndex() || p.Epoch > t.reader.Seg.Epoch {
+			return layout.Saved{}, fmt.Errorf("position %v is %w: the tailer is at index %d", p, core.ErrOutOfRange, t.NextIndex())
 		}
 		return layout.Saved{Epoch: p.Epoch, Next: p.Index + 1}, nil
 	})

@@ -42,9 +42,9 @@ func (t *Tailer) Follow(ctx context.Context) iter.Seq2[Message, error] {
 
 // passing reports whether a tailer goes on after err.
 func passing(err error) bool {
-	var gap *core.GapError
-	var rewind *core.RewindError
-	return errors.As(err, &gap) || errors.As(err, &rewind)
+	_, gap := errors.AsType[*core.GapError](err)
+	_, rewind := errors.AsType[*core.RewindError](err)
+	return gap || rewind
 }
 
 // Backward yields the messages before the tailer's place, newest first, down to the oldest. It does not move the tailer.
@@ -53,7 +53,7 @@ func (t *Tailer) Backward() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		b := backward{t: t, yield: yield}
 		defer b.park()
-		for end := t.run.Next; end > 0; {
+		for end := t.NextIndex(); end > 0; {
 			frames, err := b.load(end)
 			if err != nil {
 				yield(Message{}, err)

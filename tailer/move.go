@@ -83,6 +83,7 @@ func (t *Tailer) resume(epoch, next uint64) error {
 
 func (t *Tailer) adopt(r store.Reader, next uint64) {
 	r.SetDurableOnly(t.durableOnly)
+	t.hand.drop()
 	t.reader.Close()
 	t.reader, t.run, t.rewind = r, layout.Run{Next: next}, nil
 }

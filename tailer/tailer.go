@@ -5,10 +5,8 @@
 package tailer
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +14,6 @@ import (
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
-	"github.com/chronq/chronq/internal/sys"
 )
 
 // Message is one message of a queue.
@@ -37,9 +34,10 @@ func (m Message) Position() core.Position { return core.Position{Epoch: m.Epoch,
 
 // Tailer is a reader's place in a queue. It is for one goroutine at a time, but for Close.
 type Tailer struct {
-	// The fast path of TryNext uses these without the lock, so Close leaves them alone.
+	// The fast paths use these without the lock, so Close touches only their atomic fields.
+	hand   hand
 	closed atomic.Bool
-	reader store.Reader // behind the batch in hand, if there is one
+	reader store.Reader // behind the messages in hand, and the batch that they come from
 	run    layout.Run   // its Mem is nil while the slow path has something to say
 
 	mu       sync.Mutex // keeps Close and the slow paths apart
@@ -51,8 +49,6 @@ type Tailer struct {
 	waiter
 	options
 }
-
-const badBatch = "a frame does not hold the messages it should"
 
 var errClosed = fmt.Errorf("the tailer is %w", core.ErrClosed)
 
@@ -78,6 +74,8 @@ func Open(dir string, opts ...Option) (*Tailer, error) {
 
 func open(dir string, o options) (t *Tailer, err error) {
 	t = &Tailer{options: o, waiter: waiter{done: make(chan struct{})}}
+	t.hand.timer = time.AfterFunc(time.Hour, t.hand.expire)
+	t.hand.timer.Stop()
 	if o.named {
 		err = t.openNamed(dir)
 	} else if t.dir, err = store.Open(dir); err == nil {
@@ -88,129 +86,6 @@ func open(dir string, o options) (t *Tailer, err error) {
 		return nil, err
 	}
 	return t, nil
-}
-
-// TryNext returns the next message, or false at the end of the queue. It never waits.
-//
-// A *queue.GapError or *queue.RewindError comes once, and the next call goes on.
-// A *queue.DamageError comes again until the tailer is moved past it.
-func (t *Tailer) TryNext() (msg Message, ok bool, err error) {
-	ok, err = t.read(&msg, nil) // small enough to inline, so that msg is filled where the caller has it
-	return
-}
-
-// read takes the next message. It waits for one if there is a ctx.
-func (t *Tailer) read(msg *Message, ctx *context.Context) (ok bool, err error) {
-	if t.take(msg) {
-		return true, nil
-	} else if ctx != nil {
-		return t.wait(*ctx, msg)
-	}
-	return t.trySlowly(msg)
-}
-
-// take takes the next message if it is in the batch in hand, or in a frame of its own right here.
-func (t *Tailer) take(msg *Message) (ok bool) {
-	if t.closed.Load() {
-		return false
-	}
-	defer func(old bool) {
-		debug.SetPanicOnFault(old)
-		if !ok {
-			sys.Forgive(recover()) // the slow path meets the same fault, and judges it
-		}
-	}(debug.SetPanicOnFault(true))
-	return t.run.Take(&t.reader.At, (*layout.Message)(msg))
-}
-
-func (t *Tailer) trySlowly(msg *Message) (bool, error) {
-	if err := t.enter(); err != nil {
-		return false, err
-	}
-	defer t.mu.Unlock()
-	t.dropBack()
-	if rewind := t.rewind; rewind != nil {
-		t.rewind = nil
-		return false, rewind
-	}
-	r, run := &t.reader, &t.run
-	for {
-		if run.Batch != nil && run.Next < r.At.Index {
-			return false, r.Seg.Damage(layout.Place{Offset: t.batchAt, Index: run.Next}, badBatch)
-		}
-		run.Mem, run.Batch = nil, nil
-		if run.Next < r.At.Index {
-			return false, t.gap(r.At.Index, false)
-		}
-		f, ok, err := r.Peek()
-		switch {
-		case run.Next < r.At.Index:
-			continue
-		case !ok:
-			if run.Next == r.At.Index {
-				*run = r.Run(run.Next)
-			}
-			return false, err
-		}
-		if r.At = f.After(); run.Next >= r.At.Index {
-			continue
-		}
-		*run = r.Run(run.Next)
-		switch f.Kind {
-		case layout.KindGap:
-			return false, t.gap(r.At.Index, true)
-		case layout.KindMessage:
-			*msg = message(r.Seg, &f, f.Index, f.Body)
-			run.Next++
-			return true, nil
-		}
-		run.Batch, t.batchAt = layout.Messages(f.Body), f.Offset
-		if run.Next > f.Index {
-			run.Batch = skipMessages(run.Batch, run.Next-f.Index)
-		}
-		if t.take(msg) {
-			return true, nil
-		} else if t.closed.Load() {
-			return false, errClosed
-		}
-	}
-}
-
-// RestOfBatch moves past the messages that follow the one just returned in its batch, and returns them all at once, for a
-// reader that scans or copies in bulk. Each lies behind its 4-byte little-endian length, and has that message's time and
-// epoch. The bytes are verified, and valid for as long as its Data.
-func (t *Tailer) RestOfBatch() (packed []byte, count int) {
-	run, end := &t.run, t.reader.At.Index
-	if len(run.Batch) == 0 || run.Next >= end || t.closed.Load() {
-		return nil, 0
-	}
-	packed, count = run.Batch, int(end-run.Next)
-	run.Batch, run.Next = nil, end
-	return packed, count
-}
-
-func message(s *store.Segment, f *layout.Frame, index uint64, data []byte) Message {
-	return Message{Index: index, Data: data, Epoch: s.Epoch, UnixMilli: s.Millis(f.Place)}
-}
-
-// skipMessages returns the batch without its first n messages: empty, but not nil, if it does not hold them.
-func skipMessages(batch []byte, n uint64) []byte {
-	ok := true
-	err := sys.Guard(func() {
-		for ; n > 0 && ok; n-- {
-			_, batch, ok = layout.CutPrefixed(batch)
-		}
-	})
-	if err != nil || !ok {
-		return []byte{}
-	}
-	return batch
-}
-
-func (t *Tailer) gap(next uint64, repaired bool) error {
-	gap := &core.GapError{First: t.run.Next, Next: next, Repaired: repaired}
-	t.run.Next = next
-	return gap
 }
 
 // enter takes the lock, unless the tailer is closed.
@@ -224,7 +99,7 @@ func (t *Tailer) enter() error {
 }
 
 // NextIndex returns the index of the message that comes next.
-func (t *Tailer) NextIndex() uint64 { return t.run.Next }
+func (t *Tailer) NextIndex() uint64 { return t.run.Next - t.hand.left() }
 
 // Source says where a message comes from.
 type Source struct {
@@ -243,6 +118,8 @@ func (t *Tailer) Close() error {
 	if t.closed.Swap(true) {
 		return nil
 	}
+	t.hand.timer.Stop()
+	t.hand.expire()
 	close(t.done)
 	t.interrupt()
 	t.mu.Lock()

@@ -288,6 +288,67 @@ func TestANameCannotEscape(t *testing.T) {
 	require.NoError(t, os.Remove(link))
 }
 
+func TestRestOfBatch(t *testing.T) {
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir)
+	testq.Fill(t, a, 9) // 5, 6 and 7 are a batch
+	r := testq.Tailer(t, dir)
+	rest := func() (string, int) {
+		packed, count := r.RestOfBatch()
+		return string(packed), count
+	}
+	testq.Expect(t, r, 0, 5)
+	_, count := rest()
+	assert.Zero(t, count)
+	testq.Expect(t, r, 5, 6)
+	packed, count := rest()
+	assert.Equal(t, "\x32\x00\x00\x00"+testq.Message(6)+"\x39\x00\x00\x00"+testq.Message(7), packed)
+	assert.Equal(t, 2, count)
+	_, count = rest()
+	assert.Zero(t, count)
+	testq.Expect(t, r, 8, 9)
+
+	_, err := a.AppendAll(make([][]byte, 100_000))
+	require.NoError(t, err)
+	race(r, 99_001)
+	packed, count = rest()
+	assert.Equal(t, []int{999, 4 * 999}, []int{count, len(packed)})
+	testq.ExpectEnd(t, r)
+}
+
+// race reads n messages as fast as it can, so that the tailer takes them by the handful.
+func race(r *tailer.Tailer, n int) {
+	for range n {
+		_, _, _ = r.TryNext()
+	}
+}
+
+func TestABurstKeepsItsPlace(t *testing.T) {
+	dir := t.TempDir()
+	a := testq.Appender(t, dir)
+	for i := range uint64(100_000) {
+		_, _ = a.Append([]byte(testq.Message(i)))
+	}
+	r := testq.Tailer(t, dir, tailer.Named("a"))
+	race(r, 30_001)
+	require.NoError(t, r.Commit())
+	s, err := queue.Info(dir)
+	require.NoError(t, err)
+	assert.EqualValues(t, 30_001, s.Tailers[0].Next)
+	time.Sleep(10 * time.Millisecond)
+	testq.Expect(t, r, 30_001, 30_100)
+
+	race(r, 30_000)
+	require.NoError(t, r.MoveTo(7))
+	testq.Expect(t, r, 7, 8)
+
+	race(r, 30_000)
+	require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
+	time.Sleep(200 * time.Millisecond)
+	_, _, err = r.TryNext()
+	require.ErrorContains(t, err, "cut short")
+}
+
 func TestReadingDoesNotAllocate(t *testing.T) {
 	dir := testq.Dir(t)
 	testq.Fill(t, testq.Appender(t, dir, appender.WithSyncOnRequest()), 4000)

@@ -31,21 +31,15 @@ type waiter struct {
 	unwatch    func() bool
 }
 
-// Next returns the next message, and waits for one until ctx ends. It has the errors of TryNext.
-// It looks at ctx only when it has to wait.
-func (t *Tailer) Next(ctx context.Context) (msg Message, err error) {
-	_, err = t.read(&msg, &ctx)
-	return
-}
-
-func (t *Tailer) wait(ctx context.Context, msg *Message) (bool, error) {
+// wait is trySlowly that waits.
+func (t *Tailer) wait(ctx context.Context) (bool, error) {
 	var since time.Time
 	var pause time.Duration // zero while it spins
 	for round := 0; ; round++ {
-		if pause == 0 && t.waitMode != poll && t.spin() && t.take(msg) {
+		if pause == 0 && t.waitMode != poll && t.spin() && t.take() {
 			return true, nil
 		}
-		ok, err := t.trySlowly(msg)
+		ok, err := t.trySlowly()
 		if ok || err != nil {
 			return ok, err
 		}

@@ -8,69 +8,70 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-const foldUnit = 128
+const (
+	// shortLimit is the length below which one chain of CRC32 instructions is fastest.
+	shortLimit = 320
+	foldUnit   = 128
+)
 
-var canFold = cpu.X86.HasSSE42 && cpu.X86.HasAVX2 && cpu.X86.HasVPCLMULQDQ
-
-// shortLimit is the length below which one chain of CRC32 instructions is fastest, or zero without that instruction.
-var shortLimit = func() int {
-	switch {
-	case canFold:
-		return 320
-	case cpu.X86.HasSSE42:
-		return 512
-	}
-	return 0
-}()
+var (
+	hasCRC  = cpu.X86.HasSSE42
+	canFold = hasCRC && cpu.X86.HasAVX2 && cpu.X86.HasVPCLMULQDQ
+)
 
 // sum returns the CRC32C of b, whose length is a multiple of 4.
 func sum(seed uint32, b []byte) uint32 {
-	if len(b) >= shortLimit {
-		if !canFold {
-			return crc32.Update(seed, castagnoli, b)
-		}
+	if len(b) >= shortLimit && canFold {
 		n := len(b) &^ (foldUnit - 1)
 		seed, b = fold(seed, b[:n], nil), b[n:]
+	}
+	if len(b) >= shortLimit || !hasCRC {
+		return crc32.Update(seed, castagnoli, b)
 	}
 	return sumShort(seed, b)
 }
 
 // sumWords is sum for a few bytes that should stay on the stack.
 func sumWords(seed uint32, b []byte) uint32 {
-	if len(b) < shortLimit {
+	if hasCRC {
 		return sumShort(seed, b)
 	}
 	return sumWordsPortable(seed, b)
 }
 
-// Take takes the next message of the batch or, moving at, of a sound message frame there. It leaves anything else to ReadFrame.
-func (r *Run) Take(at *Place, msg *Message) bool { return take(r, at, msg) }
+// Take fills msgs, which is not empty, from the batch or, moving at, from the sound message frames there, and
+// returns how many it took. It may stop early, and takes none only where ReadFrame has to look.
+func (r *Run) Take(at *Place, msgs []Message) int {
+	if hasCRC {
+		if n := takeShort(r, at, msgs); n > 0 {
+			return n
+		}
+	}
+	return r.takePortable(at, msgs)
+}
 
-// takeLong is where take goes when it has no short message.
-func takeLong(r *Run, at *Place, msg *Message) bool { return r.takePortable(at, msg) }
-
-// PublishMessage copies msg into a frame at p, and shows it to tailers.
-func PublishMessage(mem []byte, salt uint64, p *Place, msg []byte) { publishMessage(mem, salt, p, msg) }
+// PublishMessage copies msg into a frame, and shows it to tailers.
+func (p *Pen) PublishMessage(msg []byte) { publishMessage(p, msg) }
 
 // publishLong is where publishMessage goes with a message that is not short, or does not fit.
-func publishLong(mem []byte, salt uint64, p *Place, msg []byte) {
+func publishLong(p *Pen, msg []byte) {
 	if !canFold || len(msg) < foldUnit {
-		publishMessagePortable(mem, salt, *p, msg)
+		p.publishMessagePortable(msg)
 		return
 	}
 	w, n := messageWord|uint32(len(msg)), len(msg)&^(foldUnit-1)
-	b := begin(mem, *p, len(msg))
+	b := p.begin(len(msg))
 	body := b[FrameHeaderSize:]
 	copy(body[n:], msg[n:])
-	checksum := sumShort(seed(salt, p.Offset, w), b[summedFrom:FrameHeaderSize])
-	finish(mem, p.Offset, w, sumShort(fold(checksum, msg[:n], &body[0]), body[n:]))
+	checksum := sumShort(seed(p.Salt, p.At.Offset, w), b[summedFrom:FrameHeaderSize])
+	p.finish(w, sumShort(fold(checksum, msg[:n], &body[0]), body[n:]))
 }
 
 //go:noescape
-func take(r *Run, at *Place, msg *Message) bool
+func takeShort(r *Run, at *Place, msgs []Message) int
 
 //go:noescape
-func publishMessage(mem []byte, salt uint64, p *Place, msg []byte)
+func publishMessage(p *Pen, msg []byte)
 
 //go:noescape
 func sumShort(seed uint32, b []byte) uint32

@@ -3,10 +3,11 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// SUM adds the CX bytes at SI, a multiple of 4, to the CRC in AX.
+// SUM adds the CX bytes at SI, a multiple of 4, to the CRC in AX. The function must also hold SUM_REST,
+// out of the way, since a branch that is taken costs as much as a step of the CRC.
 #define SUM \
-	CMPQ   CX, $32    \
-	JB     by8        \
+	SUBQ   $32, CX    \
+	JB     rest       \
 by32:                 \
 	CRC32Q 0(SI), AX  \
 	CRC32Q 8(SI), AX  \
@@ -14,24 +15,28 @@ by32:                 \
 	CRC32Q 24(SI), AX \
 	ADDQ   $32, SI    \
 	SUBQ   $32, CX    \
-	CMPQ   CX, $32    \
 	JAE    by32       \
-by8:                  \
+	TESTQ  $28, CX    \
+	JNZ    rest       \
+summed:
+
+#define SUM_REST \
+rest:                 \
 	TESTQ  $16, CX    \
-	JZ     last8      \
+	JZ     rest8      \
 	CRC32Q 0(SI), AX  \
 	CRC32Q 8(SI), AX  \
 	ADDQ   $16, SI    \
-last8:                \
+rest8:                \
 	TESTQ  $8, CX     \
-	JZ     last4      \
+	JZ     rest4      \
 	CRC32Q (SI), AX   \
 	ADDQ   $8, SI     \
-last4:                \
+rest4:                \
 	TESTQ  $4, CX     \
 	JZ     summed     \
 	CRC32L (SI), AX   \
-summed:
+	JMP    summed
 
 // func sumShort(seed uint32, b []byte) uint32
 TEXT ·sumShort(SB), NOSPLIT, $0-36
@@ -43,138 +48,211 @@ TEXT ·sumShort(SB), NOSPLIT, $0-36
 	NOTL AX
 	MOVL AX, ret+32(FP)
 	RET
+	SUM_REST
 
-// func take(r *Run, at *Place, msg *Message) bool
-TEXT ·take(SB), NOSPLIT, $0-25
+// GIVE fills the Message at R13 with index R10, the DX bytes at DI, and the epoch and time in X2.
+// Go copies a Message 16 bytes at a time, and such a load stalls unless one store wrote all of them.
+#define GIVE \
+	MOVQ       R10, X0     \
+	MOVQ       DI, X1      \
+	PUNPCKLQDQ X1, X0      \
+	MOVOU      X0, 0(R13)  \
+	MOVQ       DX, X0      \
+	PUNPCKLQDQ X0, X0      \
+	MOVOU      X0, 16(R13) \
+	MOVOU      X2, 32(R13) \
+	ADDQ       $Message__size, R13 \
+	INCQ       R10
+
+// STAMP puts the time R9 beside the epoch in X2.
+#define STAMP \
+	MOVQ       Run_BaseMillis(R8), AX \
+	ADDQ       R9, AX                 \
+	MOVQ       AX, X1                 \
+	MOVQ       Run_Epoch(R8), X2      \
+	PUNPCKLQDQ X1, X2
+
+// func takeShort(r *Run, at *Place, msgs []Message) int
+// It changes r and at only at the end, so a fault leaves them as they were.
+TEXT ·takeShort(SB), NOSPLIT, $0-48
 	MOVQ r+0(FP), R8
-	MOVQ at+8(FP), R9
+	MOVQ at+8(FP), AX
+	MOVQ msgs_base+16(FP), R13
+	MOVQ msgs_len+24(FP), R14
 	MOVQ Run_Next(R8), R10
-	CMPQ R10, Place_Index(R9)
-	JB   batch
+	MOVL Place_Millis(AX), R9
+	MOVQ Place_Index(AX), CX
+	SUBQ R10, CX
+	JHI  batch
 
-	MOVQ Place_Offset(R9), R11
+	ADDQ R10, R14 // the index to stop at
+	MOVQ Place_Offset(AX), R11
 	MOVQ (Run_Mem+8)(R8), BX
-	SUBQ R11, BX             // the bytes left
-	CMPQ BX, $const_FrameHeaderSize
-	JLT  no
+	SUBQ $const_FrameHeaderSize, BX // the last offset at which a header fits
 	MOVQ Run_Mem(R8), DI
-	ADDQ R11, DI
-	MOVL (DI), AX            // first: x86 keeps loads in their order
-	MOVL AX, DX
-	XORL $const_messageWord, DX // the length, if it is a message
-	CMPQ DX, ·shortLimit(SB)
-	JAE  no
-	LEAQ (const_FrameHeaderSize+3)(DX), R12
-	ANDQ $~3, R12            // the frame's size
-	CMPQ R12, BX
-	JGT  no
+	LEAQ const_FrameHeaderSize(DI)(R11*1), DI // the body
+	MOVL Run_Salt(R8), R15
+	NOTL R15
+	XORL DX, DX // the length, and in R12 with its padding
+	XORL R12, R12
+	STAMP
+	CMPQ R11, BX
+	JGT  done
+
+frame:
+	MOVL       -16(DI), AX // first: x86 keeps loads in their order
+	LEAL       -const_messageWord(AX), CX // the length, if it is a message
+	CMPL       CX, DX // if it is the last one's, the next frame need not wait for this load
+	JNE        resize
+
+sized:
+	XORL       R11, AX
+	LEAQ       (R11)(R12*1), SI
+	CMPQ       SI, BX
+	JGT        framesDone
 	PREFETCHT0 2048(DI)
-	PREFETCHT0 2112(DI)
-	XORL R11, AX
-	XORL Run_Salt(R8), AX
-	NOTL AX
-	LEAQ const_summedFrom(DI), SI
-	LEAQ -const_summedFrom(R12), CX
+	XORL       R15, AX
+	CRC32Q     -8(DI), AX
+	MOVQ       DI, SI
+	MOVQ       R12, CX
 	SUM
-	NOTL AX
-	CMPL AX, 4(DI)
-	JNE  no
-	CMPL R10, 8(DI)
-	JNE  no
-	MOVL 12(DI), AX
-	MOVL AX, Place_Millis(R9)
-	ADDQ R12, R11
-	MOVQ R11, Place_Offset(R9)
-	LEAQ 1(R10), BX
-	MOVQ BX, Place_Index(R9)
-	ADDQ $const_FrameHeaderSize, DI
-	JMP  give
+	NOTL       AX
+	CMPL       AX, -12(DI)
+	JNE        framesDone
+	CMPL       R10, -8(DI)
+	JNE        framesDone
+	CMPL       R9, -4(DI)
+	JNE        restamp
+
+stamped:
+	GIVE
+	LEAQ const_FrameHeaderSize(R11)(R12*1), R11
+	LEAQ const_FrameHeaderSize(DI)(R12*1), DI
+	CMPQ R11, BX
+	JGT  framesDone
+	CMPQ R10, R14
+	JNE  frame
+
+framesDone:
+	CMPQ R10, Run_Next(R8)
+	JEQ  done
+	MOVQ at+8(FP), AX
+	MOVQ R11, Place_Offset(AX)
+	MOVQ R10, Place_Index(AX)
+	MOVL R9, Place_Millis(AX)
+	JMP  done
+
+resize:
+	CMPL CX, $const_shortLimit
+	JAE  framesDone
+	MOVL CX, DX
+	LEAQ 3(DX), R12
+	ANDQ $~3, R12
+	JMP  sized
+
+restamp:
+	MOVL -4(DI), R9
+	STAMP
+	JMP  stamped
+	SUM_REST
 
 batch:
-	MOVQ (Run_Batch+8)(R8), BX
-	SUBQ $const_PrefixSize, BX
-	JLT  no
-	MOVQ Run_Batch(R8), DI
-	MOVL (DI), DX
-	SUBQ DX, BX
-	JLT  no
-	ADDQ $const_PrefixSize, DI
-	LEAQ (DI)(DX*1), SI
+	CMPQ    CX, R14
+	CMOVQCS CX, R14
+	ADDQ    R10, R14
+	MOVQ    Run_Batch(R8), SI
+	MOVQ    (Run_Batch+8)(R8), BX
+	STAMP
+
+message:
+	CMPQ BX, $const_PrefixSize
+	JLT  batchDone
+	MOVL (SI), DX
+	LEAQ const_PrefixSize(DX), CX
+	CMPQ CX, BX
+	JGT  batchDone
+	LEAQ const_PrefixSize(SI), DI
+	ADDQ CX, SI
+	SUBQ CX, BX
+	GIVE
+	CMPQ R10, R14
+	JNE  message
+
+batchDone:
 	MOVQ SI, Run_Batch(R8)
 	MOVQ BX, (Run_Batch+8)(R8)
 	MOVQ BX, (Run_Batch+16)(R8)
-	MOVL Place_Millis(R9), AX
 
-give:
-	// Go copies a Message 16 bytes at a time, and such a load stalls unless one store wrote all of them.
-	MOVQ       msg+16(FP), SI
-	ADDQ       Run_BaseMillis(R8), AX
-	MOVQ       R10, X0
-	MOVQ       DI, X1
-	PUNPCKLQDQ X1, X0
-	MOVOU      X0, 0(SI)
-	MOVQ       DX, X0
-	PUNPCKLQDQ X0, X0
-	MOVOU      X0, 16(SI)
-	MOVQ       Run_Epoch(R8), X0
-	MOVQ       AX, X1
-	PUNPCKLQDQ X1, X0
-	MOVOU      X0, 32(SI)
-	INCQ       R10
-	MOVQ       R10, Run_Next(R8)
-	MOVB       $1, ret+24(FP)
+done:
+	MOVQ R10, AX
+	SUBQ Run_Next(R8), AX
+	MOVQ R10, Run_Next(R8)
+	MOVQ AX, ret+40(FP)
 	RET
 
-no:
-	JMP ·takeLong(SB)
-
-// func publishMessage(mem []byte, salt uint64, p *Place, msg []byte)
+// func publishMessage(p *Pen, msg []byte)
 // It copies and checksums in one pass.
-TEXT ·publishMessage(SB), NOSPLIT, $0-64
-	MOVQ p+32(FP), BX
-	MOVQ msg_len+48(FP), CX
-	MOVQ Place_Offset(BX), AX
-	CMPQ CX, ·shortLimit(SB)
+TEXT ·publishMessage(SB), NOSPLIT, $0-32
+	MOVQ p+0(FP), BX
+	MOVQ msg_base+8(FP), SI
+	MOVQ msg_len+16(FP), CX
+	MOVQ (Pen_At+Place_Offset)(BX), AX
+	CMPQ CX, $const_shortLimit
 	JAE  long
 	LEAQ (const_FrameHeaderSize+8)(AX)(CX*1), DX // past the padding and the next word
-	CMPQ DX, mem_len+8(FP)
+	CMPQ DX, (Pen_Mem+8)(BX)
 	JA   long
-	MOVQ mem_base+0(FP), R8
+	CMPB ·hasCRC(SB), $0
+	JEQ  long
+	MOVQ Pen_Mem(BX), R8
 	ADDQ AX, R8
-	MOVQ msg_base+40(FP), SI
-	MOVQ salt+24(FP), DX
-	XORL DX, AX
-	MOVL Place_Index(BX), DX
-	MOVL Place_Millis(BX), R10
+	XORL Pen_Salt(BX), AX
+	MOVL (Pen_At+Place_Index)(BX), DX
+	MOVL (Pen_At+Place_Millis)(BX), R10
 	SHLQ $32, R10
 	ORQ  DX, R10
 
 	// The next append's lock waits for these stores, so have their lines at hand.
-	PREFETCHT0 1024(R8)
-	PREFETCHT0 1088(R8)
+	PREFETCHT0 3072(R8)
+	PREFETCHT0 3136(R8)
 
 	LEAL   const_messageWord(CX), R9
 	XORL   R9, AX
 	NOTL   AX
 	CRC32Q R10, AX
-	LEAQ   16(R8), DI
-	CMPQ   CX, $32
-	JB     by8
+	MOVQ   R10, 8(R8)
+	LEAQ   const_FrameHeaderSize(R8), DI
+	SUBQ   $32, CX
+	JB     rest
 
 by32:
 	MOVOU  0(SI), X0
 	MOVOU  16(SI), X1
+	MOVOU  X0, 0(DI)
+	MOVOU  X1, 16(DI)
 	CRC32Q 0(SI), AX
 	CRC32Q 8(SI), AX
 	CRC32Q 16(SI), AX
 	CRC32Q 24(SI), AX
-	MOVOU  X0, 0(DI)
-	MOVOU  X1, 16(DI)
 	ADDQ   $32, SI
 	ADDQ   $32, DI
 	SUBQ   $32, CX
-	CMPQ   CX, $32
 	JAE    by32
+	TESTQ  $31, CX
+	JNZ    rest
+
+done:
+	NOTL AX
+	MOVL $0, (DI) // the next frame's word
+	MOVL AX, 4(R8)
+	MOVL R9, (R8) // last: x86 shows stores in their order
+	RET
+
+long:
+	JMP ·publishLong(SB)
+
+rest:
+	ANDQ $31, CX
 
 by8:
 	CMPQ   CX, $8
@@ -189,7 +267,7 @@ by8:
 
 by4:
 	CMPQ   CX, $4
-	JB     rest
+	JB     by1
 	MOVL   (SI), DX
 	CRC32L DX, AX
 	MOVL   DX, (DI)
@@ -197,7 +275,7 @@ by4:
 	ADDQ   $4, DI
 	SUBQ   $4, CX
 
-rest:
+by1:
 	// One to three bytes are gathered into a word, whose other bytes are the padding.
 	TESTQ CX, CX
 	JZ    done
@@ -212,14 +290,4 @@ gather:
 	CRC32L  DX, AX
 	MOVL    DX, (DI)
 	ADDQ    $4, DI
-
-done:
-	NOTL AX
-	MOVL $0, (DI) // the next frame's word
-	MOVQ R10, 8(R8)
-	MOVL AX, 4(R8)
-	MOVL R9, (R8) // last: x86 shows stores in their order
-	RET
-
-long:
-	JMP ·publishLong(SB)
+	JMP     done

@@ -8,10 +8,9 @@ func sum(seed uint32, b []byte) uint32 { return crc32.Update(seed, castagnoli, b
 
 func sumWords(seed uint32, b []byte) uint32 { return sumWordsPortable(seed, b) }
 
-// Take takes the next message of the batch or, moving at, of a sound message frame there. It leaves anything else to ReadFrame.
-func (r *Run) Take(at *Place, msg *Message) bool { return r.takePortable(at, msg) }
+// Take fills msgs, which is not empty, from the batch or, moving at, from the sound message frames there, and
+// returns how many it took. It may stop early, and takes none only where ReadFrame has to look.
+func (r *Run) Take(at *Place, msgs []Message) int { return r.takePortable(at, msgs) }
 
-// PublishMessage copies msg into a frame at p, and shows it to tailers.
-func PublishMessage(mem []byte, salt uint64, p *Place, msg []byte) {
-	publishMessagePortable(mem, salt, *p, msg)
-}
+// PublishMessage copies msg into a frame, and shows it to tailers.
+func (p *Pen) PublishMessage(msg []byte) { p.publishMessagePortable(msg) }

@@ -83,8 +83,6 @@ func word(mem []byte, offset int) *uint32 {
 
 func seed(salt uint64, offset int, word uint32) uint32 { return uint32(salt) ^ uint32(offset) ^ word }
 
-func stamp(p Place) uint64 { return uint64(uint32(p.Index)) | uint64(p.Millis)<<32 }
-
 // ReadFrame verifies the frame at p in the segment mem.
 func ReadFrame(mem []byte, salt uint64, p Place) (Frame, error) {
 	if p.Offset+FrameHeaderSize > len(mem) {
@@ -97,7 +95,7 @@ func ReadFrame(mem []byte, salt uint64, p Place) (Frame, error) {
 	}
 	n := int(w & lengthMask)
 	p.Millis = le.Uint32(b[12:])
-	f := Frame{Place: p, Kind: Kind(w >> kindShift), Checksum: le.Uint32(b[4:]), Body: Body(b, 0, n)}
+	f := Frame{Place: p, Kind: Kind(w >> kindShift), Checksum: le.Uint32(b[4:]), Body: body(b, n)}
 	switch {
 	case f.Kind == KindMessage:
 		f.Count = 1
@@ -163,39 +161,7 @@ func Resync(mem []byte, salt uint64, p Place) (Frame, bool) {
 	return Frame{}, false
 }
 
-// Body returns room for n bytes of body in the frame at offset.
-func Body(mem []byte, offset, n int) []byte { return mem[offset+FrameHeaderSize:][:n:n] }
-
-// Publish makes a frame at p of the n bytes that lie in its Body, and shows it to tailers.
-func Publish(mem []byte, salt uint64, p Place, kind Kind, n int) {
-	w := uint32(kind)<<kindShift | uint32(n)
-	b := begin(mem, p, n)
-	finish(mem, p.Offset, w, sum(seed(salt, p.Offset, w), b[summedFrom:]))
-}
-
-// begin writes the index, time and padding of a frame with a body of n bytes, and returns the frame.
-func begin(mem []byte, p Place, n int) []byte {
-	b := mem[p.Offset:][:FrameSize(n)]
-	le.PutUint64(b[summedFrom:], stamp(p))
-	for i := FrameHeaderSize + n; i < len(b); i++ {
-		b[i] = 0
-	}
-	return b
-}
-
-// finish writes the checksum and, last, the word.
-func finish(mem []byte, offset int, w, checksum uint32) {
-	le.PutUint32(mem[offset+4:], checksum)
-	if Kind(w>>kindShift) != KindEnd { // a writer in place may have left bytes where the next word goes
-		le.PutUint32(mem[offset+FrameSize(int(w&lengthMask)):], 0)
-	}
-	StoreRelease(word(mem, offset), w)
-}
-
-func publishMessagePortable(mem []byte, salt uint64, p Place, msg []byte) {
-	copy(Body(mem, p.Offset, len(msg)), msg)
-	Publish(mem, salt, p, KindMessage, len(msg))
-}
+func body(frame []byte, n int) []byte { return frame[FrameHeaderSize:][:n:n] }
 
 // GapBody returns the body of a frame that gives up count indexes.
 func GapBody(count uint64) []byte { return le.AppendUint64(nil, count) }
@@ -204,16 +170,4 @@ func GapBody(count uint64) []byte { return le.AppendUint64(nil, count) }
 type Link struct {
 	Follows bool
 	Date    int64 // the date in its name
-}
-
-// PublishEnd ends the segment mem at p.
-func (h *Header) PublishEnd(mem []byte, p Place, link Link) {
-	b := Body(mem, p.Offset, EndFrameSize-FrameHeaderSize)
-	clear(b)
-	if link.Follows {
-		b[0] = 1
-	}
-	le.PutUint64(b[8:], uint64(link.Date))
-	h.put(b[16:])
-	Publish(mem, h.Salt, p, KindEnd, len(b))
 }

@@ -26,8 +26,8 @@ func TestTunedCodeAgreesWithPortable(t *testing.T) {
 		msg := randomBytes(n + 3)[3:]
 		tuned := randomBytes(p.Offset + FrameSize(n) + 64)
 		portable := bytes.Clone(tuned)
-		PublishMessage(tuned, salt, &p, msg)
-		publishMessagePortable(portable, salt, p, msg)
+		(&Pen{p, tuned, salt}).PublishMessage(msg)
+		(&Pen{p, portable, salt}).publishMessagePortable(msg)
 		require.Equal(t, portable, tuned, n)
 
 		words := msg[:n&^3]
@@ -37,21 +37,42 @@ func TestTunedCodeAgreesWithPortable(t *testing.T) {
 		require.Equal(t, want, sumWordsPortable(uint32(n), words), n)
 
 		for _, take := range takes {
-			r, at, got := Run{Mem: tuned, Salt: salt, Next: p.Index, Epoch: 3, BaseMillis: 100}, Place{p.Offset, p.Index, 0}, Message{}
+			r, at, got := Run{Mem: tuned, Salt: salt, Next: p.Index, Epoch: 3, BaseMillis: 100}, Place{p.Offset, p.Index, 0}, make([]Message, 2)
 			r.Mem = tuned[:p.Offset+FrameSize(n)-1]
-			require.False(t, take(&r, &at, &got))
+			require.Zero(t, take(&r, &at, got))
 			r.Mem = tuned
-			require.True(t, take(&r, &at, &got))
-			require.Equal(t, Message{p.Index, msg, 3, 177}, got)
-			require.Equal(t, n, cap(got.Data))
+			require.Equal(t, 1, take(&r, &at, got))
+			require.Equal(t, Message{p.Index, msg, 3, 177}, got[0])
+			require.Equal(t, n, cap(got[0].Data))
 			require.Equal(t, Place{p.Offset + FrameSize(n), p.Index + 1, 77}, at)
 			require.Equal(t, at.Index, r.Next)
-			require.False(t, take(&r, &at, &got))
+			require.Zero(t, take(&r, &at, got))
 		}
 	}
 }
 
-var takes = []func(*Run, *Place, *Message) bool{(*Run).Take, (*Run).takePortable}
+var takes = []func(*Run, *Place, []Message) int{(*Run).Take, (*Run).takePortable}
+
+func TestTakingManyFrames(t *testing.T) {
+	mem := make([]byte, 1<<20)
+	var want []Message
+	var end Place
+	for i := range uint64(1000) {
+		msg := randomBytes(int(i * i % 401))
+		end.Millis = uint32(i / 7)
+		(&Pen{end, mem, salt}).PublishMessage(msg)
+		want = append(want, Message{i, msg, 3, 100 + int64(end.Millis)})
+		end.Offset, end.Index = end.Offset+FrameSize(len(msg)), i+1
+	}
+	for _, take := range takes {
+		r, at, got := Run{Mem: mem, Salt: salt, Epoch: 3, BaseMillis: 100}, Place{}, make([]Message, 1020)
+		for take(&r, &at, got[r.Next:][:1+r.Next%20]) > 0 {
+			require.Equal(t, r.Next, at.Index)
+		}
+		assert.Equal(t, want, got[:r.Next])
+		assert.Equal(t, end, at)
+	}
+}
 
 func TestTakingFromABatch(t *testing.T) {
 	batch := make([]byte, 20)[:16]
@@ -60,8 +81,15 @@ func TestTakingFromABatch(t *testing.T) {
 		for size, want := range map[int][]string{16: {"abc", "", "d"}, 15: {"abc", ""}, 11: {"abc", ""}, 10: {"abc"}, 3: nil} {
 			r, at := Run{Batch: batch[:size], Next: 5, BaseMillis: 100}, Place{Index: 8, Millis: 7}
 			var got []string
-			for msg := (Message{}); take(&r, &at, &msg); got = append(got, string(msg.Data)) {
-				require.Equal(t, []int{5 + len(got), 107}, []int{int(msg.Index), int(msg.UnixMilli)})
+			for msgs := make([]Message, 2); ; {
+				n := take(&r, &at, msgs)
+				if n == 0 {
+					break
+				}
+				for _, msg := range msgs[:n] {
+					require.Equal(t, []int{5 + len(got), 107}, []int{int(msg.Index), int(msg.UnixMilli)})
+					got = append(got, string(msg.Data))
+				}
 			}
 			assert.Equal(t, want, got)
 		}
@@ -72,12 +100,12 @@ func TestEveryBitOfAFrameIsChecked(t *testing.T) {
 	for _, n := range []int{0, 1, 13, 64, 600} {
 		mem := make([]byte, 2048)
 		p := Place{Offset: 8, Index: 9}
-		PublishMessage(mem, salt, &p, randomBytes(n))
+		(&Pen{p, mem, salt}).PublishMessage(randomBytes(n))
 		for bit := range FrameSize(n) * 8 {
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
 			_, err := ReadFrame(mem, salt, p)
 			require.Error(t, err)
-			require.False(t, (&Run{Mem: mem, Salt: salt, Next: p.Index}).Take(&p, &Message{}))
+			require.Zero(t, (&Run{Mem: mem, Salt: salt, Next: p.Index}).Take(&p, make([]Message, 1)))
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
 		}
 		_, err := ReadFrame(mem, salt, p)
@@ -87,7 +115,7 @@ func TestEveryBitOfAFrameIsChecked(t *testing.T) {
 
 func TestAFrameHoldsOnlyInItsPlace(t *testing.T) {
 	mem := make([]byte, 256)
-	PublishMessage(mem, salt, &Place{Index: 9}, []byte("hello"))
+	(&Pen{Place{Index: 9}, mem, salt}).PublishMessage([]byte("hello"))
 	copy(mem[128:], mem[:128])
 	_, err := ReadFrame(mem, salt, Place{Offset: 128, Index: 9})
 	assert.ErrorIs(t, err, ErrChecksum)
@@ -99,7 +127,7 @@ func TestAFrameHoldsOnlyInItsPlace(t *testing.T) {
 
 func TestWhatIsUnknownIsRefused(t *testing.T) {
 	mem := make([]byte, 64)
-	Publish(mem, salt, Place{}, KindEnd+1, 4)
+	(&Pen{Place{}, mem, salt}).Publish(KindEnd+1, 4)
 	_, err := ReadFrame(mem, salt, Place{})
 	assert.ErrorIs(t, err, core.ErrUnsupported)
 

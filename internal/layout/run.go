@@ -18,29 +18,36 @@ type Run struct {
 	BaseMillis  int64
 }
 
-func (r *Run) takePortable(at *Place, msg *Message) bool {
-	if r.Next < at.Index {
-		data, rest, ok := CutPrefixed(r.Batch)
-		if !ok {
-			return false
+// takeBytes bounds what takePortable verifies ahead, so that it is still in cache when the caller gets to it.
+const takeBytes = 16 << 10
+
+// takePortable changes r and at only at the end, so a fault leaves them as they were.
+func (r *Run) takePortable(at *Place, msgs []Message) int {
+	n, p, batch := 0, *at, r.Batch
+	for inBatch := r.Next < p.Index; n < len(msgs) && p.Offset-at.Offset < takeBytes; n++ {
+		msg, index := &msgs[n], r.Next+uint64(n)
+		if inBatch {
+			data, rest, ok := CutPrefixed(batch)
+			if !ok || index == p.Index {
+				break
+			}
+			msg.Data, batch = data, rest
+		} else {
+			if p.Offset+FrameHeaderSize > len(r.Mem) {
+				break
+			}
+			w := Word(r.Mem, p.Offset)
+			if Kind(w>>kindShift) != KindMessage {
+				break
+			}
+			b, err := verify(r.Mem, r.Salt, p.Offset, index, w)
+			if err != nil {
+				break
+			}
+			msg.Data, p = body(b, int(w&lengthMask)), Place{p.Offset + len(b), index + 1, le.Uint32(b[12:])}
 		}
-		msg.Data, r.Batch = data, rest
-	} else {
-		if at.Offset+FrameHeaderSize > len(r.Mem) {
-			return false
-		}
-		w := Word(r.Mem, at.Offset)
-		if Kind(w>>kindShift) != KindMessage {
-			return false
-		}
-		b, err := verify(r.Mem, r.Salt, at.Offset, r.Next, w)
-		if err != nil {
-			return false
-		}
-		msg.Data = Body(b, 0, int(w&lengthMask))
-		at.Offset, at.Index, at.Millis = at.Offset+len(b), r.Next+1, le.Uint32(b[12:])
+		msg.Index, msg.Epoch, msg.UnixMilli = index, r.Epoch, r.BaseMillis+int64(p.Millis)
 	}
-	msg.Index, msg.Epoch, msg.UnixMilli = r.Next, r.Epoch, r.BaseMillis+int64(at.Millis)
-	r.Next++
-	return true
+	r.Next, r.Batch, *at = r.Next+uint64(n), batch, p
+	return n
 }

@@ -16,7 +16,8 @@ const (
 	// MaxPending is how many ranges a slot holds.
 	MaxPending = 28
 
-	savedMagic = "CQTP"
+	// SavedMagic starts each slot.
+	SavedMagic = "CQTP"
 )
 
 // The wake file holds two words, on cache lines of their own.
@@ -76,7 +77,7 @@ type SavedSlot [sectorSize]byte
 // Put fills the slot with the valid s as save number sequence, and returns its offset in the file.
 func (b *SavedSlot) Put(s Saved, sequence uint64) (offset int) {
 	*b = SavedSlot{}
-	copy(b[:], savedMagic)
+	copy(b[:], SavedMagic)
 	le.PutUint16(b[4:], Version)
 	le.PutUint16(b[6:], uint16(len(s.Pending)))
 	le.PutUint64(b[8:], sequence)
@@ -95,7 +96,7 @@ func ParseSaved(file []byte) (s Saved, sequence uint64, err error) {
 	err = errors.New("neither slot of the saved position is sound")
 	for slot := range min(len(file)/sectorSize, 2) {
 		b := file[slot*sectorSize:][:sectorSize]
-		if string(b[:4]) != savedMagic || !hasSum(b, 0) {
+		if string(b[:4]) != SavedMagic || !hasSum(b, 0) {
 			continue
 		}
 		if version := le.Uint16(b[4:]); version != Version {

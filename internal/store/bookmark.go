@@ -249,6 +249,7 @@ func (d *Dir) Tailers(sync bool) ([]Named, error) {
 		var f *sys.File
 		if f, t.Err = sys.Open(d.savedFile(name)); t.Err == nil {
 			if t.Saved, _, t.Err = readSaved(f); t.Err == nil && sync {
+				redirty(f.Path())
 				t.Err = f.Sync()
 			}
 			f.Close()
@@ -262,6 +263,15 @@ func (d *Dir) Tailers(sync bool) ([]Named, error) {
 	}
 	slices.SortFunc(all, func(a, b Named) int { return strings.Compare(a.Name, b.Name) })
 	return all, nil
+}
+
+// redirty has the next sync write a saved position even if one has failed before, which leaves its page clean.
+// It writes only bytes that never change, so the name's holder may be saving. Without the permission or room it does nothing.
+func redirty(path string) {
+	if f, err := sys.OpenWritable(path); err == nil {
+		_ = f.WriteAt([]byte(layout.SavedMagic), 0)
+		f.Close()
+	}
 }
 
 // Locate returns a reader at the first message that t has yet to commit, and that message's index.

@@ -42,7 +42,11 @@ func (r *Reader) Run(next uint64) layout.Run {
 func (r *Reader) Peek() (layout.Frame, bool, error) {
 	for {
 		f, ok, err := r.Seg.FrameAt(r.At)
-		if !ok || r.durableOnly && !r.Seg.durable(r.At.Offset) {
+		if ok && r.durableOnly && !r.Seg.durable(r.At.Offset) {
+			err = r.Seg.probe()
+			ok = r.Seg.whole
+		}
+		if !ok {
 			return f, false, err
 		}
 		if f.Kind != layout.KindEnd {
@@ -136,6 +140,15 @@ func (d *Dir) firstAfter(number uint64) uint64 {
 		}
 	}
 	return 0
+}
+
+// Holds returns damage at index unless the file still reaches the reader's place.
+func (r *Reader) Holds(index uint64) error {
+	st, err := r.Seg.Stat()
+	if err == nil && st.Size < r.At.Offset {
+		return r.Seg.Damage(layout.Place{Offset: st.Size, Index: index}, cutShort)
+	}
+	return err
 }
 
 // Check looks, for a reader that has long waited, for a reason why nothing will ever come.

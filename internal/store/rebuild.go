@@ -11,7 +11,7 @@ import (
 	"github.com/chronq/chronq/roll"
 )
 
-// rebuildStep is how far ahead a Rebuilder reserves and touches.
+// rebuildStep is how far ahead a Rebuilder reserves.
 const rebuildStep = 8 << 20
 
 // Rebuilder writes a new queue from the segments and frames of a Scan, with a gap frame wherever indexes are missing.
@@ -74,17 +74,18 @@ func (b *Rebuilder) put(kind layout.Kind, body []byte, count uint64) error {
 		return fmt.Errorf("%q: the repaired segment would pass the largest size", w.Path())
 	}
 	if end > w.Room() {
-		ahead := Ahead(end+rebuildStep, end > hugePage)
-		if w.Reserve(ahead) != nil {
+		huge := end > HugePage/8
+		if w.Reserve(Ahead(end+rebuildStep, huge)) != nil {
 			if err := w.Reserve(end + layout.EndFrameSize); err != nil {
 				return err
 			}
 		}
-		w.Pretouch(b.at.Offset, ahead, end > hugePage)
+		w.UseHugePages(b.at.Offset, huge)
 	}
 	err := sys.Guard(func() {
-		copy(layout.Body(w.Mem, b.at.Offset, len(body)), body)
-		layout.Publish(w.Mem, w.Salt, b.at, kind, len(body))
+		pen := w.Pen(b.at)
+		copy(pen.Body(len(body)), body)
+		pen.Publish(kind, len(body))
 		w.Enter(b.at)
 	})
 	b.at.Offset, b.at.Index = end, b.at.Index+count

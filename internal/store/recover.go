@@ -237,7 +237,7 @@ func (w *Writer) rewrite(part unsynced) error {
 	if err := w.Map(w.Capacity, true); err != nil {
 		return err
 	}
-	sys.NoReadahead(w.Mem)
+	sys.PageSize(w.Mem, 0, false)
 	var walkErr error
 	err := sys.Guard(func() {
 		first := part.from.Offset / layout.Stride

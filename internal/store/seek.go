@@ -80,12 +80,17 @@ func (d *Dir) reach(index uint64, near *Reader) (Reader, uint64, error) {
 
 // skip walks up to the goal.
 func (r *Reader) skip(g Goal) error {
+	var msgs [32]layout.Message
 	for {
 		s := r.Seg
 		_ = sys.Guard(func() { // Peek meets the same fault, and judges it
 			run, after := r.Run(r.At.Index), r.At
-			for msg := (layout.Message{}); run.Take(&after, &msg) && g.allows(&s.Header, after); {
-				r.At.Offset, r.At.Index, r.At.Millis = after.Offset, after.Index, after.Millis
+			for size := len(msgs); size > 0; {
+				if n := run.Take(&after, msgs[:size]); n > 0 && g.allows(&s.Header, after) {
+					r.At = after
+				} else { // too far, or none: try fewer
+					run.Next, after, size = r.At.Index, r.At, n/4
+				}
 			}
 		})
 		s.walked = max(s.walked, r.At.Offset)

@@ -23,6 +23,7 @@ type Segment struct {
 	badSlots int  // how many of the two marks were unsound
 	shares   int  // readers beyond the first
 	walked   int  // the frames below this offset are known to follow each other
+	sized    bool // the file was long enough when a frame was first missed
 	probed   bool // whole is known
 	whole    bool // a later segment has a mark, so all of this one was durable
 }
@@ -158,17 +159,11 @@ func (s *Segment) due(p layout.Place, blank bool) (bool, error) {
 	if s.durable(p.Offset) {
 		return true, nil
 	}
-	if blank && s.probed {
+	if blank && s.sized {
 		return false, nil
 	}
-	if !s.probed {
-		// Only a copy or a damaged mark breaks the rule of marks, so names already known are enough.
-		names := s.dir.listing.names
-		last, err := s.dir.LastMarked(names[after(names, s.Name.Number):])
-		if err != nil {
-			return false, err
-		}
-		s.whole = last >= 0
+	if err := s.probe(); err != nil {
+		return false, err
 	}
 	st, err := s.Stat()
 	if err != nil {
@@ -177,8 +172,20 @@ func (s *Segment) due(p layout.Place, blank bool) (bool, error) {
 	if s.whole || s.shrunk(st) {
 		return true, nil
 	}
-	s.probed = true
+	s.sized = true
 	return !blank && s.LockedByOther(), nil
+}
+
+// probe finds out, once, whether a later segment has a mark though this one is not sealed.
+// Only a copy or a damaged mark breaks the rule of marks, so names already known are enough.
+func (s *Segment) probe() error {
+	if s.probed {
+		return nil
+	}
+	names := s.dir.listing.names
+	last, err := s.dir.LastMarked(names[after(names, s.Name.Number):])
+	s.probed, s.whole = err == nil, last >= 0
+	return err
 }
 
 func (s *Segment) shrunk(st sys.Status) bool {

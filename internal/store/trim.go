@@ -99,6 +99,10 @@ func (d *Dir) Trim(keep roll.Retention, now time.Time, mode TrimMode) (Trimmed, 
 			if holds, err = d.holds(true); err != nil {
 				return t, err
 			}
+			// An earlier trim may have died between a deletion and its sync.
+			if err := sys.SyncDir(d.Path); err != nil {
+				return t, err
+			}
 			synced = true
 			i--
 			continue

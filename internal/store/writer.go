@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/sys"
@@ -19,7 +20,8 @@ const (
 	tempPrefix = ".chronq-tmp-"
 	// reserveUnit keeps a file's size on page boundaries, whatever the page size.
 	reserveUnit = 64 << 10
-	hugePage    = 2 << 20
+	// HugePage is the size of a huge page.
+	HugePage = 2 << 20
 )
 
 // Writer is a segment that is being written. One goroutine writes frames, while others may Reserve, Pretouch and Flush.
@@ -30,12 +32,16 @@ type Writer struct {
 	reserved atomic.Int64 // the file's size; there are blocks under all of it
 	finished bool         // cut to its final size, or closed; set under both locks
 
-	touching sync.Mutex // held while pages are touched
-	touched  int
-	huge     bool
+	touching sync.RWMutex // shared by those who touch pages
+	claimed  atomic.Int64 // somebody has set out to touch the pages below this offset
+	touched  atomic.Int64 // and has, as far as the appender need wait for
+	huge     atomic.Bool
 
-	entered int  // frames that start below this offset need no index entry
-	listed  bool // its name is durable
+	entered   int          // frames that start below this offset need no index entry
+	lastEntry atomic.Int64 // the offset of the last frame that got one
+
+	listed     bool // its name is durable
+	headSynced time.Time
 }
 
 // Prepare makes the file for a future segment, under a name that readers ignore.
@@ -50,7 +56,7 @@ func (d *Dir) Prepare(capacity int) (*Writer, error) {
 		err = f.Map(capacity, true)
 	}
 	if err == nil {
-		sys.NoReadahead(f.Mem)
+		sys.PageSize(f.Mem, 0, false)
 		err = w.Reserve(w.Start().Offset + layout.EndFrameSize)
 	}
 	if err != nil {
@@ -132,44 +138,58 @@ func (w *Writer) intact() error {
 	return nil
 }
 
-// Pretouch takes the page faults of writing from one offset up to another, as far as the file is reserved.
-// Huge pages are much cheaper for each byte, but a sync writes each one whole.
-func (w *Writer) Pretouch(from, to int, huge bool) {
-	for w.pretouchStep(from, to, huge) {
+// UseHugePages sets the size of the pages from offset on. Huge ones are much cheaper for each byte, but a sync writes each whole.
+func (w *Writer) UseHugePages(offset int, huge bool) {
+	w.touching.RLock()
+	defer w.touching.RUnlock()
+	if !w.finished && w.huge.Swap(huge) != huge {
+		sys.PageSize(w.Mem, min(offset, w.Capacity-1), huge)
 	}
 }
 
-func (w *Writer) pretouchStep(from, to int, huge bool) (more bool) {
-	w.touching.Lock()
-	defer w.touching.Unlock()
-	from, to = max(from, w.touched), min(to, int(w.reserved.Load()))
-	if from >= to || w.finished {
-		return false
+// Pretouch takes the faults of writing to the next huge page's worth between two offsets that is reserved
+// and that nobody has set out to touch, and reports whether there was any. Goroutines may share the work.
+func (w *Writer) Pretouch(from, to int) bool {
+	w.touching.RLock()
+	defer w.touching.RUnlock()
+	for !w.finished {
+		claimed := w.claimed.Load()
+		start := max(from, int(claimed))
+		end := min(to, int(w.reserved.Load()), roundUp(start+1, HugePage))
+		if start >= end {
+			break
+		}
+		if w.claimed.CompareAndSwap(claimed, int64(end)) {
+			sys.Pretouch(w.Mem, start, end)
+			w.touched.Store(max(w.touched.Load(), int64(end)))
+			return true
+		}
 	}
-	if huge != w.huge {
-		w.huge = huge
-		sys.HugePages(w.Mem, from, huge)
-	}
-	w.touched = min(to, roundUp(from+1, hugePage))
-	sys.Pretouch(w.Mem, from, w.touched)
-	return true
+	return false
 }
+
+// Touched reports whether Pretouch has got past offset.
+func (w *Writer) Touched(offset int) bool { return offset < int(w.touched.Load()) }
 
 // Ahead returns how far to reserve and touch so as to cover offset: huge pages must be whole.
 func Ahead(offset int, huge bool) int {
 	if huge {
-		return roundUp(offset, hugePage)
+		return roundUp(offset, HugePage)
 	}
 	return offset
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
+// Pen returns a pen at p.
+func (w *Writer) Pen(p layout.Place) *layout.Pen { return &layout.Pen{At: p, Mem: w.Mem, Salt: w.Salt} }
+
 // Enter notes a published frame in the index if it is due, and returns the offset from which the next one is.
 // It writes to the mapping, so the caller guards against faults.
 func (w *Writer) Enter(p layout.Place) (due int) {
 	if p.Offset >= w.entered {
 		w.PutEntry(w.Mem, p)
+		w.lastEntry.Store(int64(p.Offset))
 		w.entered = roundUp(p.Offset+1, layout.Stride)
 	}
 	return w.entered
@@ -177,7 +197,7 @@ func (w *Writer) Enter(p layout.Place) (due int) {
 
 // End writes the end frame at p, and returns what Flush needs to seal the segment.
 func (w *Writer) End(p layout.Place, link layout.Link) (Tail, error) {
-	if err := sys.Guard(func() { w.PublishEnd(w.Mem, p, link) }); err != nil {
+	if err := sys.Guard(func() { w.Pen(p).PublishEnd(&w.Header, link) }); err != nil {
 		return Tail{}, fmt.Errorf("%q: %w", w.Path(), err)
 	}
 	return Tail{w, layout.Mark{Place: p, Sealed: true}}, nil
@@ -227,45 +247,4 @@ func (w *Writer) Close() {
 func (w *Writer) Discard() {
 	w.Close()
 	_ = sys.Remove(w.Path())
-}
-
-// A Tail is a segment and how far it is written.
-type Tail struct {
-	*Writer
-	Upto layout.Mark
-}
-
-// Flush makes consecutive segments durable and then moves their marks, oldest first. All but the last must have ended.
-// The last one's mark reaches the disk with the next Flush, unless it has ended too.
-func Flush(tails []Tail) error {
-	listed := true
-	for _, t := range tails {
-		err := t.intact()
-		if err == nil && t.Upto.Sealed {
-			err = t.shrink(t.Upto.End())
-		}
-		if err == nil {
-			err = t.SyncTo(t.Upto.End())
-		}
-		if err != nil {
-			return err
-		}
-		listed = listed && t.listed
-	}
-	if !listed {
-		if err := sys.SyncDir(tails[0].dir.Path); err != nil {
-			return err
-		}
-	}
-	for _, t := range tails {
-		t.listed = true
-		err := t.setMark(t.Upto)
-		if err == nil && t.Upto.Sealed {
-			err = t.SyncTo(layout.HeadSize)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

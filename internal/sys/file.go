@@ -76,10 +76,18 @@ func (f *File) Close() {
 	_ = f.file.Close()
 }
 
-// Stat describes the file.
-func (f *File) Stat() (Status, error) {
+// Stat returns the file's Size, and whether it was Deleted.
+func (f *File) Stat() (st Status, err error) {
+	err = f.call(OpStat, 0, 0, func() (err error) {
+		st, err = sizeAndLinks(f.fd)
+		return err
+	})
+	return st, err
+}
+
+func fstat(fd int) (Status, error) {
 	var st unix.Stat_t
-	err := f.call(OpStat, 0, 0, func() error { return unix.Fstat(f.fd, &st) })
+	err := unix.Fstat(fd, &st)
 	return status(&st), err
 }
 
@@ -158,10 +166,11 @@ func (f *File) Sync() error {
 	return f.call(OpSync, 0, 0, func() error { return cause(f.file.Sync()) })
 }
 
-// SyncTo makes the size and the first n bytes of the mapped file durable.
-func (f *File) SyncTo(n int) error {
-	return f.call(OpSyncRange, 0, n, func() error {
-		if err := unix.Msync(f.Mem[:n], unix.MS_SYNC); err != nil || msyncIsDurable {
+// SyncRange makes the size of the mapped file durable, and its bytes from offset up to end.
+func (f *File) SyncRange(offset, end int) error {
+	offset &^= os.Getpagesize() - 1
+	return f.call(OpSyncRange, offset, end-offset, func() error {
+		if err := unix.Msync(f.Mem[offset:end], unix.MS_SYNC); err != nil || msyncIsDurable {
 			return err
 		}
 		return cause(f.file.Sync())

@@ -32,7 +32,7 @@ const (
 	OpTruncate  Op = "truncate"
 	OpMap       Op = "map"
 	OpSync      Op = "sync"       // a whole file or directory
-	OpSyncRange Op = "sync range" // a file's size and its first Len bytes
+	OpSyncRange Op = "sync range" // a file's size, and Len bytes from Offset
 )
 
 // Call describes one call.

@@ -26,6 +26,15 @@ func allocate(fd, offset, end int) error {
 	return err
 }
 
+// sizeAndLinks does not ask for the times. Once asked, Linux stamps the next write exactly, and then each sync writes the inode.
+func sizeAndLinks(fd int) (Status, error) {
+	var st unix.Statx_t
+	if unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_SIZE|unix.STATX_NLINK, &st) != nil {
+		return fstat(fd) // an old kernel, or a sandbox
+	}
+	return Status{Size: int(st.Size), Deleted: st.Nlink == 0}, nil
+}
+
 // Release gives back, if it can, the disk blocks under bytes that are all zero.
 func (f *File) Release(offset, end int) {
 	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(end-offset))
@@ -36,15 +45,14 @@ func advise(mem []byte, from, to, advice int) {
 	_ = unix.Madvise(mem[from&^(os.Getpagesize()-1):to], advice)
 }
 
-// NoReadahead makes each fault in mem bring one page, so that a sync has little to write.
-func NoReadahead(mem []byte) { advise(mem, 0, len(mem), unix.MADV_RANDOM) }
-
-// HugePages says whether faults in mem, from the given offset on, should bring huge pages.
-func HugePages(mem []byte, from int, on bool) {
-	if on {
+// PageSize says what a fault in mem, from the given offset on, should bring: huge pages, or one small one.
+func PageSize(mem []byte, from int, huge bool) {
+	if huge {
 		advise(mem, from, len(mem), unix.MADV_HUGEPAGE)
+		advise(mem, from, len(mem), unix.MADV_NORMAL) // where there are none, readahead is next best
 	} else {
 		advise(mem, from, len(mem), unix.MADV_NOHUGEPAGE)
+		advise(mem, from, len(mem), unix.MADV_RANDOM)
 	}
 }
 

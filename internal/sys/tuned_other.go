@@ -12,14 +12,13 @@ const msyncIsDurable = false
 
 func allocate(fd, offset, end int) error { return allocateByWriting(fd, offset, end) }
 
+func sizeAndLinks(fd int) (Status, error) { return fstat(fd) }
+
 // Release keeps the blocks, for there is no portable way to give them back.
 func (f *File) Release(int, int) {}
 
-// NoReadahead is advice that only Linux takes.
-func NoReadahead([]byte) {}
-
-// HugePages is advice that only Linux takes.
-func HugePages([]byte, int, bool) {}
+// PageSize is advice that only Linux takes.
+func PageSize([]byte, int, bool) {}
 
 // Pretouch has little to do here, for allocate has written the pages into the cache.
 func Pretouch([]byte, int, int) {}

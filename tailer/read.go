@@ -1,0 +1,187 @@
+package tailer
+
+import (
+	"context"
+
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/internal/sys"
+)
+
+const badBatch = "a frame does not hold the messages it should"
+
+// TryNext returns the next message, or false at the end of the queue. It never waits.
+//
+// A *queue.GapError or *queue.RewindError comes once, and the next call goes on.
+// A *queue.DamageError comes again until the tailer is moved past it.
+func (t *Tailer) TryNext() (Message, bool, error) {
+	msg, ok, err := t.read(nil) // small enough to inline, so that the message is copied once
+	return *msg, ok, err
+}
+
+// Next returns the next message, and waits for one until ctx ends. It has the errors of TryNext.
+// It looks at ctx only when it has to wait.
+func (t *Tailer) Next(ctx context.Context) (Message, error) {
+	msg, _, err := t.read(&ctx)
+	return *msg, err
+}
+
+var noMessage Message
+
+// read returns the next message in hand, or else gets more. It waits if there is a ctx.
+func (t *Tailer) read(ctx *context.Context) (*Message, bool, error) {
+	h := &t.hand
+	if i := h.given; i < h.fresh.Load() {
+		h.given = i + 1
+		return (*Message)(&h.msgs[i%handSize]), true, nil
+	}
+	return t.refill(ctx)
+}
+
+func (t *Tailer) refill(ctx *context.Context) (_ *Message, ok bool, err error) {
+	h := &t.hand
+	switch {
+	case h.left() > 0:
+		err = t.renew()
+		ok = err == nil
+	case t.take():
+		ok = true
+	case ctx != nil:
+		ok, err = t.wait(*ctx)
+	default:
+		ok, err = t.trySlowly()
+	}
+	if !ok {
+		return &noMessage, false, err
+	}
+	h.given++
+	return (*Message)(&h.msgs[h.given-1]), true, nil
+}
+
+// renew checks that the file still holds the messages in hand.
+func (t *Tailer) renew() error {
+	if err := t.enter(); err != nil {
+		return err
+	}
+	defer t.mu.Unlock()
+	err := t.reader.Holds(t.NextIndex())
+	if err == nil {
+		t.hand.offer()
+	}
+	return err
+}
+
+// take fills the empty hand from the batch under way, or from frames of one message right here.
+func (t *Tailer) take() bool {
+	if t.closed.Load() {
+		return false
+	}
+	h, n := &t.hand, 0
+	h.from = nil
+	if t.run.Next < t.reader.At.Index {
+		h.from = t.run.Batch
+	}
+	_ = sys.Guard(func() { n = t.run.Take(&t.reader.At, h.room()) }) // the slow path meets the same fault, and judges it
+	if h.hold(n); t.closed.Load() {                                  // Close may have expired the hand just before it was filled
+		h.drop()
+	}
+	return h.left() > 0
+}
+
+// trySlowly fills the empty hand with whatever comes next, or says why it cannot.
+func (t *Tailer) trySlowly() (bool, error) {
+	if err := t.enter(); err != nil {
+		return false, err
+	}
+	defer t.mu.Unlock()
+	t.dropBack()
+	if rewind := t.rewind; rewind != nil {
+		t.rewind = nil
+		return false, rewind
+	}
+	r, run := &t.reader, &t.run
+	for {
+		if run.Batch != nil && run.Next < r.At.Index {
+			return false, r.Seg.Damage(layout.Place{Offset: t.batchAt, Index: run.Next}, badBatch)
+		}
+		run.Mem, run.Batch = nil, nil
+		if run.Next < r.At.Index {
+			return false, t.gap(r.At.Index, false)
+		}
+		f, ok, err := r.Peek()
+		switch {
+		case run.Next < r.At.Index:
+			continue
+		case !ok:
+			if run.Next == r.At.Index {
+				*run = r.Run(run.Next)
+			}
+			return false, err
+		}
+		if r.At = f.After(); run.Next >= r.At.Index {
+			continue
+		}
+		*run = r.Run(run.Next)
+		switch f.Kind {
+		case layout.KindGap:
+			return false, t.gap(r.At.Index, true)
+		case layout.KindMessage:
+			t.hand.msgs[0], t.hand.from = layout.Message(message(r.Seg, &f, f.Index, f.Body)), nil
+			t.hand.hold(1)
+			run.Next++
+			return true, nil
+		}
+		run.Batch, t.batchAt = layout.Messages(f.Body), f.Offset
+		if run.Next > f.Index {
+			run.Batch = skipMessages(run.Batch, run.Next-f.Index)
+		}
+		if t.take() {
+			return true, nil
+		} else if t.closed.Load() {
+			return false, errClosed
+		}
+	}
+}
+
+// RestOfBatch moves past the messages that follow the one just returned in its batch, and returns them all at once, for a
+// reader that scans or copies in bulk. Each lies behind its 4-byte little-endian length, and has that message's time and
+// epoch. The bytes are verified, and valid for as long as its Data.
+func (t *Tailer) RestOfBatch() (packed []byte, count int) {
+	h := &t.hand
+	if len(h.from) == 0 || t.closed.Load() {
+		return nil, 0
+	}
+	end := t.reader.At.Index
+	packed, count = skipMessages(h.from, uint64(h.given)), int(end-t.NextIndex())
+	if len(packed) == 0 {
+		return nil, 0
+	}
+	t.run.Batch, t.run.Next = nil, end
+	h.drop()
+	return packed, count
+}
+
+func message(s *store.Segment, f *layout.Frame, index uint64, data []byte) Message {
+	return Message{Index: index, Data: data, Epoch: s.Epoch, UnixMilli: s.Millis(f.Place)}
+}
+
+// skipMessages returns the batch without its first n messages: empty, but not nil, if it does not hold them.
+func skipMessages(batch []byte, n uint64) []byte {
+	ok := true
+	err := sys.Guard(func() {
+		for ; n > 0 && ok; n-- {
+			_, batch, ok = layout.CutPrefixed(batch)
+		}
+	})
+	if err != nil || !ok {
+		return []byte{}
+	}
+	return batch
+}
+
+func (t *Tailer) gap(next uint64, repaired bool) error {
+	gap := &core.GapError{First: t.run.Next, Next: next, Repaired: repaired}
+	t.run.Next = next
+	return gap
+}
