@@ -23,7 +23,7 @@ func (s sinkSource) take(ctx context.Context) (*parcel, error) {
 		case b == nil:
 			wait = s.batching.emptyIn()
 		case b == s.open && b.flushed == nil && b.written == nil:
-			wait = s.batching.dueIn(&b.parcel)
+			wait = max(s.batching.dueIn(&b.parcel), s.fillsIn(b))
 		}
 		s.asleep = wait > 0
 		if wait <= 0 && b == s.open {
@@ -37,9 +37,29 @@ func (s sinkSource) take(ctx context.Context) (*parcel, error) {
 		if b == nil && emptyTimePassed {
 			s.report.callback(s.batching.onEmpty)
 		}
+		if wait == forever {
+			<-s.wake // sooner than a select, and Close wakes it before it ends ctx
+			continue
+		}
 		emptyTimePassed = sleep(ctx, s.wake, wait)
 	}
 	return nil, ctx.Err()
+}
+
+// streamTime is the longest wait for a batch to fill when there is no buffering time.
+const streamTime = 200 * time.Microsecond
+
+// fillsIn returns how long to leave the open bundle b to a stream that is about to fill it, or 0.
+// Taking it in crumbs would slow the producers, who share its cache lines and the gate with the worker.
+func (s *Sink) fillsIn(b *bundle) time.Duration {
+	if s.streamed < s.batching.maxBytes {
+		return 0
+	}
+	age := time.Since(b.oldest)
+	if b.oldest.Sub(s.streamedAt) > streamTime || age >= streamTime || int64(len(b.data))*int64(streamTime) < int64(s.batching.maxBytes)*int64(age) {
+		return 0
+	}
+	return streamTime - age
 }
 
 func (s sinkSource) send(ctx context.Context, p *parcel, n int) error {
@@ -79,6 +99,12 @@ func (s sinkSource) delivered(_ *parcel, n int) {
 	if b == nil {
 		s.gate.unlock()
 		return
+	}
+	if s.queue != nil {
+		if now.Sub(s.streamedAt) > streamTime {
+			s.streamed = 0
+		}
+		s.streamed, s.streamedAt = s.streamed+len(b.data), now
 	}
 	s.failure = nil
 	s.deliveredCount.Add(uint64(n))
@@ -123,7 +149,9 @@ func (s *Sink) recycle(b *bundle) {
 	s.msgs = s.msgs[:0]
 	s.batching.empty(&b.parcel)
 	*b = bundle{parcel: b.parcel, stamps: b.stamps[:0]}
-	s.spare.Put(b)
+	if !s.nextBundle.CompareAndSwap(nil, b) {
+		s.spare.Put(b)
+	}
 }
 
 func (s sinkSource) refused(p *parcel, reason error) error {

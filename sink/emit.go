@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -12,11 +13,16 @@ import (
 const (
 	stampBytes  = 8   // for a message's time
 	bundleBytes = 256 // for a bundle's own fields
+
+	// The worker's core read a buffer last, and taking the gate waits for the previous message's cache
+	// lines to come back from there. So each claimBytes, a producer asks for those claimAhead further on.
+	claimBytes, claimAhead = 512, 2048
 )
 
 // bundle is a parcel in a Sink's memory.
 type bundle struct {
 	parcel
+	quick   int             // data may grow to this length with nothing else to check or do
 	stamps  []time.Duration // each message's time after oldest; none on the way into a queue
 	next    *bundle
 	written *outcome // awaited by Write
@@ -29,7 +35,27 @@ func (s *Sink) Emit(ctx context.Context, msg []byte) error {
 	if s.report.logging.Load() && s.report.divert(msg) {
 		return nil
 	}
-	s.gate.lock()
+	if !s.gate.tryLock() {
+		s.gate.waitInLine()
+	}
+	// This is accept for the usual message, spelled out because its calls and checks cost as much as the copy.
+	if b := s.open; b != nil {
+		at := len(b.data)
+		if end := at + prefixBytes + len(msg); end <= b.quick && b.count+1 < s.batching.maxCount {
+			b.data = b.data[:end]
+			b.count++
+			s.held += end - at
+			s.gate.accepted++
+			room := b.data[at:]
+			binary.LittleEndian.PutUint32(room, uint32(len(msg)))
+			copy(room[prefixBytes:], msg)
+			if at^end >= claimBytes {
+				claim(&room[0])
+			}
+			s.gate.unlock()
+			return nil
+		}
+	}
 	err := s.accept(ctx, msg)
 	s.gate.unlock()
 	return err
@@ -72,12 +98,18 @@ func (s *Sink) accept(ctx context.Context, msg []byte) error {
 		}
 		b = s.open
 	}
+	at := len(b.data)
 	b.add(msg)
-	if s.target != nil {
-		b.stamps = append(b.stamps, time.Since(b.oldest))
+	if at^len(b.data) >= claimBytes {
+		claim(&b.data[at])
 	}
 	s.held += need
 	s.gate.accepted++
+	if s.target != nil {
+		b.stamps = append(b.stamps, time.Since(b.oldest))
+	} else if len(s.waiters) == 0 {
+		b.quick = min(cap(b.data), s.batching.maxBytes-1, queue.MaxMessageSize, len(b.data)+min(s.memoryLimit-s.held, cap(b.data)))
+	}
 	if s.batching.full(&b.parcel) {
 		s.batching.eager = false
 		s.sizeHint = len(b.data)
@@ -112,7 +144,10 @@ func (s *Sink) makeRoom(ctx context.Context, msg []byte) error {
 func (s *Sink) hasRoom(need int) bool { return need <= s.memoryLimit-s.held || s.held == 0 }
 
 func (s *Sink) openBundle() {
-	b, _ := s.spare.Get().(*bundle)
+	b := s.nextBundle.Swap(nil)
+	if b == nil {
+		b, _ = s.spare.Get().(*bundle)
+	}
 	if b == nil {
 		b = new(bundle)
 		b.data = make([]byte, 0, min(s.sizeHint+s.sizeHint/8, s.batching.maxBytes))

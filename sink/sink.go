@@ -53,16 +53,19 @@ type Sink struct {
 	epoch, salt uint64
 	report      *reporter
 
-	loop     loop
-	msgs     []Message     // the loop's view of the head
-	turn     chan struct{} // held by whoever runs the loop
-	wake     chan struct{}
-	spare    sync.Pool // of *bundle
-	cancel   func()
-	ended    chan struct{} // closed when the worker has ended
-	endErr   error
-	closed   chan struct{}
-	closeErr error
+	loop       loop
+	msgs       []Message     // the loop's view of the head
+	turn       chan struct{} // held by whoever runs the loop
+	wake       chan struct{}
+	nextBundle atomic.Pointer[bundle] // a spare that is quicker to get than one from another core's pool
+	spare      sync.Pool              // of *bundle
+	streamed   int                    // bytes delivered without a break, until streamedAt
+	streamedAt time.Time
+	cancel     func()
+	ended      chan struct{} // closed when the worker has ended
+	endErr     error
+	closed     chan struct{}
+	closeErr   error
 
 	deliveredCount, givenUpCount, fullCount atomic.Uint64
 
