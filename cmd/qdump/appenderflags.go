@@ -35,7 +35,7 @@ func addAppenderFlags(cmd *cobra.Command) *appenderFlags {
 	f.StringVar(&a.zone, "roll-zone", "UTC", "time `zone` of the cycle, such as Europe/Paris or Local")
 	f.Var(ageValue(&a.offset), "roll-offset", "start each cycle this much later, such as 17h")
 	f.StringVar(&a.sync, "sync", "1s", "`when` to sync: within an age, always (each batch) or exit")
-	f.StringVar(&a.mode, "file-mode", "", "permission `bits` of new files, such as 644")
+	f.StringVar(&a.mode, "file-mode", "", "permission `bits` of new files, before the umask (default 640)")
 	addRetentionFlags(f, &a.retention)
 	f.BoolVar(&a.retention.Force, "force-retention", false, "let retention delete what a named tailer has yet to read")
 	completeFlag(cmd, "roll", "hourly", "daily", "weekly")

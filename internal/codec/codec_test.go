@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,9 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 )
+
+// A fixed seed makes a failure repeat. -rapid.seed=0 picks a new one.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var noon = time.Date(2027, 1, 2, 13, 0, 5, 7_900_000, time.FixedZone("", 3600))
 
@@ -67,6 +71,23 @@ func TestJSONRoundTrip(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, string(msg), string(back))
 	})
+}
+
+func TestTheQuickDecoderAcceptsOnlyWhatPackageJSONDoes(t *testing.T) {
+	line := AppendJSON(nil, core.Position{Epoch: 10, Index: 7}, noon, []byte("a \"é\" \\ \r\n\t"))
+	line = line[:len(line)-1]
+	_, ok := decodeUsual(nil, line)
+	require.True(t, ok)
+	for at := range line {
+		for _, replacement := range []string{"", `"`, `\`, "0", "u", "\t", `","text":"`} {
+			changed := []byte(string(line[:at]) + replacement + string(line[at+1:]))
+			if got, ok := decodeUsual(nil, changed); ok && utf8.Valid(changed) {
+				var want struct{ Text string }
+				require.NoError(t, json.Unmarshal(changed, &want), "%s", changed)
+				require.Equal(t, want.Text, string(got), "%s", changed)
+			}
+		}
+	}
 }
 
 func TestDecodeJSONSaysWhatIsWrong(t *testing.T) {

@@ -3,9 +3,6 @@ package codec
 import (
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"math/bits"
 	"strconv"
 	"time"
@@ -114,40 +111,3 @@ func plainPrefix(s []byte) int {
 	}
 	return i
 }
-
-// DecodeJSON appends to dst the message in a line that AppendJSON wrote.
-// Fields other than "text" and "base64" are ignored.
-func DecodeJSON(dst, line []byte) ([]byte, error) {
-	// Package json would put U+FFFD in the place of such bytes.
-	if !utf8.Valid(line) {
-		return dst, errors.New("bad JSON: not valid UTF-8")
-	}
-	var record struct {
-		Text   *string `json:"text"`
-		Base64 *string `json:"base64"`
-	}
-	err := json.Unmarshal(line, &record)
-	var wrongType *json.UnmarshalTypeError
-	switch {
-	case errors.As(err, &wrongType) && wrongType.Field != "":
-		return dst, fmt.Errorf("the field %q is not a string", wrongType.Field)
-	case wrongType != nil:
-		return dst, fmt.Errorf("expected a JSON object, found %s", wrongType.Value)
-	case err != nil:
-		return dst, fmt.Errorf("bad JSON: %w", err)
-	case record.Text != nil && record.Base64 != nil:
-		return dst, errors.New(`the object has both a "text" and a "base64" field`)
-	case record.Text != nil:
-		return append(dst, *record.Text...), nil
-	case record.Base64 == nil:
-		return dst, ErrNoMessage
-	}
-	out, err := base64.StdEncoding.AppendDecode(dst, []byte(*record.Base64))
-	if err != nil {
-		return dst, fmt.Errorf(`the field "base64": %w`, err)
-	}
-	return out, nil
-}
-
-// ErrNoMessage reports valid JSON that is not a line of AppendJSON's.
-var ErrNoMessage = errors.New(`the object has no "text" or "base64" field`)

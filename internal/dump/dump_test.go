@@ -2,6 +2,7 @@ package dump
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,6 +20,9 @@ import (
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 )
+
+// A fixed seed makes a failure repeat. -rapid.seed=0 picks a new one.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var noon = time.Date(2027, 1, 31, 12, 0, 0, 0, time.UTC)
 

@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"flag"
 	"io"
 	"os"
 	"path/filepath"
@@ -20,6 +21,9 @@ import (
 	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
 )
+
+// A fixed seed makes a failure repeat. -rapid.seed=0 picks a new one.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 // recorder is a job that keeps what it emits.
 type recorder struct {

@@ -2,6 +2,7 @@ package match
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"regexp"
 	"strings"
@@ -11,6 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
+
+// A fixed seed makes a failure repeat. -rapid.seed=0 picks a new one.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func TestIncludeAndExclude(t *testing.T) {
 	for _, c := range []struct {

@@ -1,0 +1,93 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// ErrNoMessage reports valid JSON that is not a line of AppendJSON's.
+var ErrNoMessage = errors.New(`the object has no "text" or "base64" field`)
+
+// DecodeJSON appends to dst the message in a line that AppendJSON wrote.
+// Fields other than "text" and "base64" are ignored.
+func DecodeJSON(dst, line []byte) ([]byte, error) {
+	// Package json would put U+FFFD in the place of such bytes.
+	if !utf8.Valid(line) {
+		return dst, errors.New("bad JSON: not valid UTF-8")
+	}
+	if out, ok := decodeUsual(dst, line); ok {
+		return out, nil
+	}
+	var record struct {
+		Text   *string `json:"text"`
+		Base64 *string `json:"base64"`
+	}
+	err := json.Unmarshal(line, &record)
+	var wrongType *json.UnmarshalTypeError
+	switch {
+	case errors.As(err, &wrongType) && wrongType.Field != "":
+		return dst, fmt.Errorf("the field %q is not a string", wrongType.Field)
+	case wrongType != nil:
+		return dst, fmt.Errorf("expected a JSON object, found %s", wrongType.Value)
+	case err != nil:
+		return dst, fmt.Errorf("bad JSON: %w", err)
+	case record.Text != nil && record.Base64 != nil:
+		return dst, errors.New(`the object has both a "text" and a "base64" field`)
+	case record.Text != nil:
+		return append(dst, *record.Text...), nil
+	case record.Base64 == nil:
+		return dst, ErrNoMessage
+	}
+	out, err := base64.StdEncoding.AppendDecode(dst, []byte(*record.Base64))
+	if err != nil {
+		return dst, fmt.Errorf(`the field "base64": %w`, err)
+	}
+	return out, nil
+}
+
+// decodeUsual reads a line of text exactly as AppendJSON lays it out, many times faster
+// than package json. It leaves any other line, and any rarer escape, to that.
+func decodeUsual(dst, line []byte) (_ []byte, ok bool) {
+	for _, field := range [...]string{`{"epoch":`, `,"index":`} {
+		if line, ok = bytes.CutPrefix(line, []byte(field)); !ok {
+			return nil, false
+		}
+		digits := 0
+		for digits < len(line) && line[digits]-'0' <= 9 {
+			digits++
+		}
+		if digits == 0 || digits > 1 && line[0] == '0' {
+			return nil, false
+		}
+		line = line[digits:]
+	}
+	line, hasTime := bytes.CutPrefix(line, []byte(`,"time":"`))
+	line, hasText := bytes.CutPrefix(line[plainPrefix(line):], []byte(`","text":"`))
+	text, hasEnd := bytes.CutSuffix(line, []byte(`"}`))
+	if !hasTime || !hasText || !hasEnd {
+		return nil, false
+	}
+	for {
+		n := plainPrefix(text)
+		for n < len(text) && text[n] >= utf8.RuneSelf {
+			n++
+		}
+		switch {
+		case n > 0:
+			dst, text = append(dst, text[:n]...), text[n:]
+		case len(text) == 0:
+			return dst, true
+		case len(text) < 2 || text[0] != '\\' || strings.IndexByte(escapes, text[1]) < 0:
+			return nil, false
+		default:
+			dst, text = append(dst, escaped[strings.IndexByte(escapes, text[1])]), text[2:]
+		}
+	}
+}
+
+const escapes, escaped = `"\nrt`, "\"\\\n\r\t"
