@@ -19,7 +19,6 @@ import (
 
 // Append publishes msg, of up to queue.MaxMessageSize bytes, and returns its index.
 func (a *Appender) Append(msg []byte) (index uint64, err error) {
-	a.lock.Lock()
 	panicOnFault := debug.SetPanicOnFault(true)
 	defer func() { // leave itself, for the call would be a tenth of an append
 		if debug.SetPanicOnFault(panicOnFault); !a.unlockIfTidy() {
@@ -27,6 +26,7 @@ func (a *Appender) Append(msg []byte) (index uint64, err error) {
 		}
 	}()
 	size := layout.FrameSize(len(msg))
+	a.lock.Lock() // late, so that all the above overlaps with the checksum of the append before
 	if !a.fits(size) {
 		if err := a.prepareMessage(len(msg)); err != nil {
 			return 0, err

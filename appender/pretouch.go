@@ -1,6 +1,9 @@
 package appender
 
-import "github.com/chronq/chronq/internal/store"
+import (
+	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/internal/sys"
+)
 
 // The appender keeps reserved and touched ahead of it as much as it writes between two syncs, within these bounds.
 // From a huge page's worth on it asks for huge pages, so a sync writes at most twice what it must.
@@ -23,7 +26,7 @@ func (p *pace) synced(offset int) { p.syncedAt, p.lastSpan = offset, offset-p.sy
 func (p *pace) ahead(offset int) int {
 	span := max(offset-p.syncedAt, p.lastSpan)
 	if p.lastSpan == 0 && span >= aheadMin { // a fast start should not crawl through small pages
-		span *= store.HugePage / aheadMin
+		span *= sys.HugePage / aheadMin
 	}
 	return min(max(span, aheadMin), aheadMax)
 }
@@ -42,7 +45,7 @@ func (a *Appender) keepAhead() {
 		return
 	}
 	ahead := a.pace.ahead(offset)
-	t := touch{a.segment, offset, offset + ahead, ahead >= store.HugePage}
+	t := touch{a.segment, offset, offset + ahead, ahead >= sys.HugePage}
 	select {
 	case <-a.touches: // out of date
 	default:
@@ -54,8 +57,8 @@ func (a *Appender) keepAhead() {
 	}
 	// Pages are the limit. Rather than wait for the next one, the appender touches the one after it.
 	next := store.Ahead(offset+1, true)
-	a.pace.due = next + store.HugePage - store.HugePage/8
-	if a.pretouch && !a.segment.Touched(next) {
+	a.pace.due = store.Ahead(offset+sys.HugePage/8+1, true) - sys.HugePage/8
+	if a.pretouch && next-offset <= sys.HugePage/8 && !a.segment.Touched(next) {
 		a.segment.Pretouch(next, t.to)
 	}
 }

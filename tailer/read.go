@@ -5,7 +5,6 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
-	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -45,6 +44,7 @@ func (t *Tailer) refill(ctx *context.Context) (_ *Message, ok bool, err error) {
 	case h.left() > 0:
 		err = t.renew()
 		ok = err == nil
+	case ctx == nil && h.held == 0 && t.idle(): // as it was the last time
 	case t.take():
 		ok = true
 	case ctx != nil:
@@ -70,6 +70,14 @@ func (t *Tailer) renew() error {
 		t.hand.offer()
 	}
 	return err
+}
+
+// idle is a short cut for a trySlowly that would find nothing.
+func (t *Tailer) idle() (idle bool) {
+	if t.run.Mem != nil && t.run.Next == t.reader.At.Index && !t.closed.Load() {
+		_ = sys.Guard(func() { idle = t.reader.Idle() })
+	}
+	return idle
 }
 
 // take fills the empty hand from the batch under way, or from frames of one message right here.
@@ -127,7 +135,8 @@ func (t *Tailer) trySlowly() (bool, error) {
 		case layout.KindGap:
 			return false, t.gap(r.At.Index, true)
 		case layout.KindMessage:
-			t.hand.msgs[0], t.hand.from = layout.Message(message(r.Seg, &f, f.Index, f.Body)), nil
+			t.hand.from = nil
+			t.hand.msgs[0] = layout.Message{Index: f.Index, Data: f.Body, Epoch: run.Epoch, UnixMilli: r.Seg.Millis(f.Place)}
 			t.hand.hold(1)
 			run.Next++
 			return true, nil
@@ -160,10 +169,6 @@ func (t *Tailer) RestOfBatch() (packed []byte, count int) {
 	t.run.Batch, t.run.Next = nil, end
 	h.drop()
 	return packed, count
-}
-
-func message(s *store.Segment, f *layout.Frame, index uint64, data []byte) Message {
-	return Message{Index: index, Data: data, Epoch: s.Epoch, UnixMilli: s.Millis(f.Place)}
 }
 
 // skipMessages returns the batch without its first n messages: empty, but not nil, if it does not hold them.

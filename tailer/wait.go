@@ -39,11 +39,13 @@ func (t *Tailer) wait(ctx context.Context) (bool, error) {
 		if pause == 0 && t.waitMode != poll && t.spin() && t.take() {
 			return true, nil
 		}
-		ok, err := t.trySlowly()
-		if ok || err != nil {
-			return ok, err
+		if !t.idle() {
+			if ok, err := t.trySlowly(); ok || err != nil {
+				return ok, err
+			}
 		}
-		if err := ctx.Err(); err != nil {
+		err := ctx.Err()
+		if err != nil {
 			return false, err
 		}
 		if round == 0 {

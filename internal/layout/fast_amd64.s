@@ -226,14 +226,19 @@ TEXT ·publishMessage(SB), NOSPLIT, $0-32
 	JB     rest
 
 by32:
-	MOVOU  0(SI), X0
-	MOVOU  16(SI), X1
-	MOVOU  X0, 0(DI)
-	MOVOU  X1, 16(DI)
-	CRC32Q 0(SI), AX
-	CRC32Q 8(SI), AX
-	CRC32Q 16(SI), AX
-	CRC32Q 24(SI), AX
+	// Eight bytes at a time, since a wider load stalls on a field that the caller has just set.
+	MOVQ   0(SI), DX
+	MOVQ   8(SI), BX
+	MOVQ   16(SI), R11
+	MOVQ   24(SI), R12
+	CRC32Q DX, AX
+	CRC32Q BX, AX
+	CRC32Q R11, AX
+	CRC32Q R12, AX
+	MOVQ   DX, 0(DI)
+	MOVQ   BX, 8(DI)
+	MOVQ   R11, 16(DI)
+	MOVQ   R12, 24(DI)
 	ADDQ   $32, SI
 	ADDQ   $32, DI
 	SUBQ   $32, CX

@@ -174,6 +174,19 @@ func (h *Header) ParseMark(head []byte) (m Mark, slot, bad int) {
 	return m, slot, bad
 }
 
+// BlankAboveMarks is a quick test that there is no frame at offset in the segment mem, and that no mark says there should be.
+func BlankAboveMarks(mem []byte, offset int) bool {
+	if Word(mem, offset) != 0 {
+		return false
+	}
+	for slot := range 2 {
+		if b := mem[MarkOffset(slot):]; int(le.Uint32(b)) > offset || b[16] != 0 {
+			return false
+		}
+	}
+	return true
+}
+
 func (h *Header) holds(p Place) bool {
 	return p.Offset >= FramesStart(h.Capacity) && p.Offset <= Room(h.Capacity) && p.Offset%4 == 0 && p.Index >= h.First
 }

@@ -38,6 +38,12 @@ func (r *Reader) Run(next uint64) layout.Run {
 	return run
 }
 
+// Idle is a short cut for a Peek that would find nothing. False says nothing. The caller guards against faults.
+func (r *Reader) Idle() bool {
+	s := r.Seg
+	return s.sized && !s.whole && r.At.Offset >= s.Mark.End() && layout.BlankAboveMarks(s.Mem, r.At.Offset)
+}
+
 // Peek returns the next frame, or false at the end of the queue. It steps over end frames, and no others.
 func (r *Reader) Peek() (layout.Frame, bool, error) {
 	for {

@@ -74,7 +74,7 @@ func (b *Rebuilder) put(kind layout.Kind, body []byte, count uint64) error {
 		return fmt.Errorf("%q: the repaired segment would pass the largest size", w.Path())
 	}
 	if end > w.Room() {
-		huge := end > HugePage/8
+		huge := end > sys.HugePage/8
 		if w.Reserve(Ahead(end+rebuildStep, huge)) != nil {
 			if err := w.Reserve(end + layout.EndFrameSize); err != nil {
 				return err

@@ -20,8 +20,6 @@ const (
 	tempPrefix = ".chronq-tmp-"
 	// reserveUnit keeps a file's size on page boundaries, whatever the page size.
 	reserveUnit = 64 << 10
-	// HugePage is the size of a huge page.
-	HugePage = 2 << 20
 )
 
 // Writer is a segment that is being written. One goroutine writes frames, while others may Reserve, Pretouch and Flush.
@@ -155,7 +153,7 @@ func (w *Writer) Pretouch(from, to int) bool {
 	for !w.finished {
 		claimed := w.claimed.Load()
 		start := max(from, int(claimed))
-		end := min(to, int(w.reserved.Load()), roundUp(start+1, HugePage))
+		end := min(to, int(w.reserved.Load()), roundUp(start+1, sys.HugePage))
 		if start >= end {
 			break
 		}
@@ -174,7 +172,7 @@ func (w *Writer) Touched(offset int) bool { return offset < int(w.touched.Load()
 // Ahead returns how far to reserve and touch so as to cover offset: huge pages must be whole.
 func Ahead(offset int, huge bool) int {
 	if huge {
-		return roundUp(offset, HugePage)
+		return roundUp(offset, sys.HugePage)
 	}
 	return offset
 }

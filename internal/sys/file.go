@@ -10,6 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// HugePage is the size of a huge page.
+const HugePage = 2 << 20
+
 // File is an open file or directory, with at most one mapping.
 type File struct {
 	Mem []byte // the mapping, from Map until Close

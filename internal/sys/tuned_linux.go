@@ -48,8 +48,9 @@ func advise(mem []byte, from, to, advice int) {
 // PageSize says what a fault in mem, from the given offset on, should bring: huge pages, or one small one.
 func PageSize(mem []byte, from int, huge bool) {
 	if huge {
-		advise(mem, from, len(mem), unix.MADV_HUGEPAGE)
-		advise(mem, from, len(mem), unix.MADV_NORMAL) // where there are none, readahead is next best
+		// Readahead is next best, and a range that has some small pages can have nothing better.
+		advise(mem, from, len(mem), unix.MADV_NORMAL)
+		advise(mem, min((from+HugePage-1)&^(HugePage-1), len(mem)), len(mem), unix.MADV_HUGEPAGE)
 	} else {
 		advise(mem, from, len(mem), unix.MADV_NOHUGEPAGE)
 		advise(mem, from, len(mem), unix.MADV_RANDOM)
