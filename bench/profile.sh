@@ -39,6 +39,6 @@ fi
 
 pprof -top -nodecount="${TOP:-25}" "$profile"
 if $flame; then
-	echo "The flame graph is at /ui/flamegraph of the address below. Ctrl-C ends it."
-	pprof -http=localhost:0 "$profile"
+	echo "Ctrl-C ends the viewer."
+	pprof -http=localhost: "$profile"
 fi

@@ -85,7 +85,7 @@ var rows = []row{{
 	targets: tails("round trip", roundTripTable, "chronq-spin", 1.5, []string{"slot", "bare"}, "p50", "p99"),
 }, {
 	name: "latency", group: "speed", about: "appender to tailer at 1M messages/s, across a roll",
-	cells:   slices.Concat(cells(&latencyTrial, usual, "chronq", "chronicle5", "chronicle3", "aeron"), brief(cells(&latencyTrial, usual, "bare"))),
+	cells:   slices.Concat(cells(&latencyTrial, usual, "chronq", "chronicle5", "chronicle3", "aeron"), brief(cells(&latencyTrial, usual, "chronq-spin", "bare"))),
 	targets: tails("appender to tailer", latencyTable, "chronq", 0.5, []string{"chronicle5"}, "p50", "p99", "p99.9"),
 }, {
 	name: "stalls", group: "speed", about: "Append alone at 1M messages/s, across a roll",
@@ -136,12 +136,12 @@ var rows = []row{{
 }}
 
 var charts = []report.Chart{{
-	File: "throughput.svg", Table: appendTable, Title: "Append throughput by message size (best run; higher is better)",
-	XLabel: "message size", YLabel: "message bytes a second", YUnit: report.Rate,
+	File: "throughput.svg", Table: appendTable, Title: "Append throughput (best run; higher is better)",
+	XLabel: "message size", YUnit: report.Rate,
 	Y: func(f *report.Figure) float64 { return f.X / f.Best * 1e3 },
 }, {
-	File: "latency.svg", Table: latencyTable, Title: "Writer to reader in another process, 64 B at 1M messages/s (median run; lower is better)",
-	XLabel: "percentile", YLabel: "from the intended send time", YUnit: report.Nanos,
+	File: "latency.svg", Table: latencyTable, Title: "Latency between processes, 64 B at 1M/s (median run)",
+	XLabel: "percentile", YUnit: report.Nanos,
 	Y: func(f *report.Figure) float64 { return f.Median },
 }}
 

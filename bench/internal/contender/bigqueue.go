@@ -9,7 +9,7 @@ import (
 type bigQueue struct{ *bigqueue.BigQueue }
 
 func openBigQueue(q Queue) (bigQueue, error) {
-	// With a limit, it flushes and unmaps old arenas in the middle of an Enqueue.
+	// With a limit, it unmaps old arenas in the middle of an Enqueue.
 	b, err := bigqueue.NewBigQueue(q.Dir, bigqueue.SetMaxInMemArenas(0))
 	return bigQueue{b}, err
 }

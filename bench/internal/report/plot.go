@@ -1,8 +1,10 @@
 package report
 
 import (
+	"bytes"
 	"image/color"
 	"math"
+	"os"
 	"strings"
 
 	"gonum.org/v1/plot"
@@ -11,16 +13,17 @@ import (
 	"gonum.org/v1/plot/plotutil"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
 )
 
 // Chart draws one table, with a line for each row and a logarithmic Y axis.
 type Chart struct {
-	File           string
-	Table          string
-	Title          string
-	XLabel, YLabel string
-	YUnit          Unit
-	Y              func(*Figure) float64
+	File   string
+	Table  string
+	Title  string
+	XLabel string
+	YUnit  Unit
+	Y      func(*Figure) float64
 }
 
 // A contender has the same colour in every chart. The rest are grey.
@@ -39,20 +42,21 @@ var colours = map[string]color.RGBA{
 // CanDraw reports whether the figures make a line in c.
 func (fs Figures) CanDraw(c Chart) bool { return len(fs.in(c.Table).columns()) > 1 }
 
-// Draw saves the chart at path, in the format that its extension names.
+// Draw saves the chart at path as SVG.
 func (fs Figures) Draw(c Chart, path string) error {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	fs = fs.in(c.Table)
 	columns := fs.columns()
 
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = c.Title, c.XLabel, c.YLabel
+	p.Title.Text, p.X.Label.Text = c.Title, c.XLabel
 	p.Title.Padding = vg.Points(8)
 	p.NominalX(columns...)
 	p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, decades(c.YUnit)
-	p.Legend.Top = true
+	legend := plot.NewLegend()
+	legend.Top, legend.Left, legend.Padding = true, true, vg.Points(6)
 	grid := plotter.NewGrid()
-	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{0xdd}, nil
+	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 0xcc}, nil
 	p.Add(grid)
 
 	for i, row := range fs.rows() {
@@ -68,12 +72,27 @@ func (fs Figures) Draw(c Chart, path string) error {
 		}
 		styleLine(line, marks, row, i)
 		p.Add(line, marks)
-		p.Legend.Add(row, line, marks)
+		legend.Add(row, line, marks)
 	}
-	p.X.Max += 0.25 * float64(len(columns)-1) // room for the legend
-	p.Y.Min = math.Pow(10, math.Floor(math.Log10(p.Y.Min)))
-	p.Y.Max *= 1.5
-	return p.Save(8*vg.Inch, 4.5*vg.Inch, path)
+	p.Y.Min = math.Pow10(int(math.Floor(math.Log10(p.Y.Min))))
+	p.Y.Max = math.Pow10(int(math.Ceil(math.Log10(p.Y.Max))))
+	return os.WriteFile(path, render(p, legend), 0o644)
+}
+
+// render puts the legend beside the plot, where it can hide no line.
+func render(p *plot.Plot, legend plot.Legend) []byte {
+	const width, height, margin, side = 9 * vg.Inch, 4.5 * vg.Inch, vg.Inch / 6, 1.8 * vg.Inch
+	svg := vgsvg.New(width, height)
+	page := draw.New(svg)
+	page.SetColor(color.White)
+	page.Fill(page.Path())
+	p.Draw(draw.Crop(page, margin, -side-margin, margin, -margin))
+	legend.Draw(draw.Crop(page, width-side, 0, 0, -3*margin))
+
+	var out bytes.Buffer
+	_, _ = svg.WriteTo(&out) // a Buffer takes all
+	// The text is laid out for this font; few viewers have it, but most have one of the same widths.
+	return bytes.ReplaceAll(out.Bytes(), []byte("Liberation Sans"), []byte("Liberation Sans,Arial,Helvetica,sans-serif"))
 }
 
 func styleLine(line *plotter.Line, marks *plotter.Scatter, row string, i int) {
@@ -88,14 +107,11 @@ func styleLine(line *plotter.Line, marks *plotter.Scatter, row string, i int) {
 	marks.GlyphStyle = draw.GlyphStyle{Color: colour, Radius: vg.Points(3), Shape: plotutil.Shape(i)}
 }
 
-// decades labels each power of ten in the unit.
+// decades marks each power of ten, and labels it in the unit.
 func decades(u Unit) plot.TickerFunc {
-	return func(low, high float64) []plot.Tick {
-		ticks := plot.LogTicks{}.Ticks(low, high)
-		for i, t := range ticks {
-			if !t.IsMinor() {
-				ticks[i].Label = u.Format(t.Value)
-			}
+	return func(low, high float64) (ticks []plot.Tick) {
+		for e := int(math.Round(math.Log10(low))); math.Pow10(e) <= high; e++ {
+			ticks = append(ticks, plot.Tick{Value: math.Pow10(e), Label: u.Format(math.Pow10(e))})
 		}
 		return ticks
 	}
