@@ -14,6 +14,9 @@ type sinkSource struct{ *Sink }
 
 func (s sinkSource) take(ctx context.Context) (*parcel, error) {
 	for emptyTimePassed := false; ctx.Err() == nil; {
+		if s.queue != nil && s.queue.group.flushing.Load() > 0 {
+			s.queue.group.gather(&s.queue.group.flushing) // one batch for them all, rather than one each
+		}
 		s.gate.lockFirst()
 		b, wait := s.head, time.Duration(0)
 		switch {
@@ -116,7 +119,7 @@ func (s sinkSource) delivered(_ *parcel, n int) {
 	}
 	b.written.finish(nil)
 	if s.queue != nil && b.flushed != nil {
-		s.queue.syncThenFinish(b.flushed)
+		s.queue.group.add(b.flushed)
 	} else {
 		b.flushed.finish(nil)
 	}

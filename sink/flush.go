@@ -9,15 +9,17 @@ import (
 
 // outcome is the result of something that several callers may wait for.
 type outcome struct {
-	done chan struct{}
-	err  error
+	done    chan struct{}
+	err     error
+	callers int64
 }
 
-// join returns *o, which it makes if need be.
+// join counts a caller in *o, which it makes if need be, and returns it.
 func join(o **outcome) *outcome {
 	if *o == nil {
 		*o = &outcome{done: make(chan struct{})}
 	}
+	(*o).callers++
 	return *o
 }
 
@@ -49,6 +51,9 @@ func (s *Sink) Flush(ctx context.Context) error {
 		s.gate.unlock()
 		return errClosed
 	}
+	if s.queue != nil {
+		s.queue.group.flushing.Add(1)
+	}
 	var o *outcome
 	switch {
 	case s.tail != nil:
@@ -59,7 +64,7 @@ func (s *Sink) Flush(ctx context.Context) error {
 			s.wakeWorker()
 		}
 	case s.queue != nil:
-		s.queue.syncThenFinish(join(&o))
+		s.queue.group.add(join(&o))
 	}
 	s.gate.unlock()
 	if o == nil {

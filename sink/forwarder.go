@@ -120,10 +120,11 @@ func (f *Forwarder) start() error {
 		}
 	}
 	f.progress.Saved = saved
-	if rewind != nil {
-		f.lanes.rewound(rewind)
+	if rewind == nil {
+		return nil
 	}
-	return f.lanes.fatal
+	f.report.logAlways(slog.LevelWarn, "chronq forwarded messages that the queue has since lost", errorAttr(rewind))
+	return f.bookmark.Save(saved)
 }
 
 func (f *Forwarder) openTailer() (*tailer.Tailer, error) {

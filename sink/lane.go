@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/chronq/chronq/internal/sys"
@@ -10,7 +11,7 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
-// lane reads a stretch of a queue into parcels. It holds one parcel, so memory does not grow with the backlog.
+// lane reads a stretch of a queue into parcels, one at a time, so memory does not grow with the backlog.
 type lane struct {
 	parcel
 	tailer *tailer.Tailer
@@ -26,54 +27,63 @@ type lane struct {
 
 // fill adds messages to the parcel until it is sealed or the queue ends. An empty parcel starts at index from.
 // The parcel takes at most maxCount. What stands in the way, such as a gap, is returned once the parcel is empty.
-func (l *lane) fill(b *batching, from uint64, maxCount int) (err error) {
+func (l *lane) fill(b *batching, from uint64, maxCount int) error {
 	if l.count == 0 {
 		if err := l.moveTo(from); err != nil {
 			return err
 		}
 		l.first = from
 	}
-	// The file may be cut between the tailer's check of a message and the copy.
-	if fault := sys.Guard(func() { err = l.read(b, maxCount) }); fault != nil {
-		l.reset(b)
-		l.hasAhead = false
-		return fault
+	l.readOn(b, maxCount)
+	if l.count > 0 || !l.hasAhead {
+		return nil
 	}
-	return err
+	l.hasAhead, l.sealed = false, false
+	return l.aheadErr
 }
 
-func (l *lane) read(b *batching, maxCount int) error {
+// readOn is fill from where the last parcel ended, and leaves an error for fill to return.
+func (l *lane) readOn(b *batching, maxCount int) {
+	// The file may be cut between the tailer's check of a message and the copy.
+	if fault := sys.Guard(func() { l.read(b, maxCount) }); fault != nil {
+		l.count = 0
+		l.reset(b)
+		l.hasAhead, l.aheadErr = true, fault
+	}
+}
+
+func (l *lane) read(b *batching, maxCount int) {
 	for !l.sealed {
+		m, err := l.ahead, l.aheadErr
 		if !l.hasAhead {
-			l.ahead, l.hasAhead, l.aheadErr = l.tailer.TryNext()
-			if l.hasAhead = l.hasAhead || l.aheadErr != nil; !l.hasAhead {
-				return nil
+			var ok bool
+			if m, ok, err = l.tailer.TryNext(); !ok && err == nil {
+				return
 			}
 		}
-		if l.aheadErr != nil && l.count == 0 {
-			l.hasAhead = false
-			return l.aheadErr
+		if l.hasAhead = err != nil || !b.fits(&l.parcel, m.Data); l.hasAhead {
+			l.ahead, l.aheadErr, l.sealed = m, err, true
+			return
 		}
-		if l.sealed = l.aheadErr != nil || !b.fits(&l.parcel, l.ahead.Data); l.sealed {
-			break
+		if l.count == 0 {
+			// It has waited since it was appended, unless the appender's clock is ahead.
+			now := time.Now()
+			l.queue, l.oldest = l.tailer.Source().Queue, now.Add(min(m.Time().Sub(now), 0))
 		}
-		l.take()
+		// In place, field by field: building a Message and copying it takes twice as long.
+		l.msgs = slices.Grow(l.msgs, 1)[:l.count+1]
+		to := &l.msgs[l.count]
+		to.Position, to.Time, to.Salt = m.Position(), m.Time(), l.tailer.Source().Salt
+		l.add(m.Data)
 		l.sealed = l.count >= maxCount || b.full(&l.parcel)
 	}
-	return nil
 }
 
-func (l *lane) take() {
-	source := l.tailer.Source()
-	m := Message{Position: l.ahead.Position(), Time: l.ahead.Time(), Salt: source.Salt}
-	if l.count == 0 {
-		// It has waited since it was appended, unless the appender's clock is ahead.
-		now := time.Now()
-		l.queue, l.oldest = source.Queue, now.Add(min(m.Time.Sub(now), 0))
-	}
-	l.add(l.ahead.Data)
-	l.msgs = append(l.msgs, m)
-	l.hasAhead = false
+// handOver swaps the parcel with p, which is finished. The next parcel is expected to follow on from this one.
+func (l *lane) handOver(b *batching, p *parcel) {
+	l.parcel, *p = *p, l.parcel
+	l.first, l.count = p.first, p.count
+	l.reset(b)
 }
 
 func (l *lane) moveTo(index uint64) error {
@@ -90,9 +100,6 @@ func (l *lane) moveTo(index uint64) error {
 // reset empties the parcel. The next one is expected to follow on from it.
 func (l *lane) reset(b *batching) {
 	next := l.first + uint64(l.count)
-	if cap(l.data)/2 > b.maxBytes {
-		clear(l.msgs)
-	}
 	b.empty(&l.parcel)
 	l.first, l.sealed = next, false
 }

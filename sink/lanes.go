@@ -7,13 +7,18 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/chronq/chronq/queue"
 )
 
-// outageTick is how often, during an outage, new arrivals are saved as resent.
-const outageTick = 100 * time.Millisecond
+const (
+	// outageTick is how often, during an outage, new arrivals are saved as resent.
+	outageTick = 100 * time.Millisecond
+	// readAheadFrom is the size of a parcel that takes longer to read than a goroutine takes to start.
+	readAheadFrom = 100
+)
 
 // lanes is a Forwarder as the delivery loop sees it. Only the loop uses its fields.
 type lanes struct {
@@ -21,7 +26,10 @@ type lanes struct {
 	batching batching
 
 	live, backlog lane
-	current       *lane     // whose parcel is being sent, if any
+	sending       parcel
+	current       *lane // where sending came from; nil when it is finished
+	queue         queue.ID
+	readAhead     bool      // sending was full, so more is likely to be waiting
 	marked        []Message // the backlog's messages with the resend field set
 	markedData    []byte
 
@@ -53,7 +61,7 @@ func (l *lanes) take(ctx context.Context) (*parcel, error) {
 			return l.takeLast(), nil
 		}
 		if l.current != nil {
-			return &l.current.parcel, nil
+			return &l.sending, nil
 		}
 		if l.progress.Lowest() >= l.goal {
 			return nil, nil
@@ -91,7 +99,7 @@ func (l *lanes) takeLast() *parcel {
 	if l.current == nil || l.failing() {
 		return nil
 	}
-	return &l.current.parcel
+	return &l.sending
 }
 
 // choose returns the lane that goes now, or else how long to wait for one.
@@ -150,6 +158,9 @@ func (l *lanes) fillBacklog() bool {
 			return false
 		}
 	}
+	if l.backlog.count > 0 {
+		return true // read ahead
+	}
 	r := l.progress.Pending[0]
 	l.backlog.paced = l.config.catchUpRate > 0
 	limit := l.countLimit(l.backlog.paced && r.Next != l.progress.failedEnd)
@@ -163,12 +174,8 @@ func (l *lanes) fillBacklog() bool {
 	return l.backlog.count > 0
 }
 
-// unreadable goes past a gap, goes back after a rewind, and ends the run for anything else.
+// unreadable goes past a gap, and ends the run for anything else.
 func (l *lanes) unreadable(in *lane, err error) {
-	if rewind, ok := errors.AsType[*queue.RewindError](err); ok {
-		l.rewound(rewind)
-		return
-	}
 	gap, ok := errors.AsType[*queue.GapError](err)
 	if !ok {
 		l.fatal = err
@@ -185,20 +192,6 @@ func (l *lanes) unreadable(in *lane, err error) {
 		l.save()
 	}
 	l.stats.Skipped += before - l.progress.lag(gap.Next)
-}
-
-func (l *lanes) rewound(rewind *queue.RewindError) {
-	l.report.logAlways(slog.LevelWarn, "chronq forwarded messages that the queue has since lost", errorAttr(rewind))
-	l.dropLive()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.progress.Saved = l.progress.Before(rewind.From)
-	l.save()
-}
-
-func (l *lanes) dropLive() {
-	l.live.reset(&l.batching)
-	l.live.hasAhead = false
 }
 
 // save is called with mu held.
@@ -225,13 +218,16 @@ func (l *lanes) noteWork(busy bool) {
 // begin makes the parcel of next the one being sent.
 func (l *lanes) begin(next *lane) {
 	l.current, l.backlogWent, l.batching.eager = next, next == &l.backlog, false
-	next.view(next.msgs)
+	l.queue, l.readAhead = next.queue, next.sealed && !next.paced && next.count >= readAheadFrom
+	p := &l.sending
+	next.handOver(&l.batching, p)
+	p.view(p.msgs)
 	if next.paced && !l.failing() {
-		l.pacedUntil = time.Now().Add(time.Duration(next.count) * time.Second / time.Duration(l.config.catchUpRate))
+		l.pacedUntil = time.Now().Add(time.Duration(p.count) * time.Second / time.Duration(l.config.catchUpRate))
 	}
 	if next == &l.backlog && l.field != nil {
-		l.marked, l.markedData = append(l.marked[:0], next.msgs...), l.markedData[:0]
-		for i, m := range next.msgs {
+		l.marked, l.markedData = append(l.marked[:0], p.msgs...), l.markedData[:0]
+		for i, m := range p.msgs {
 			at := len(l.markedData)
 			l.markedData = l.field.appendMarked(l.markedData, m.Data)
 			l.marked[i].Data = l.markedData[at:len(l.markedData):len(l.markedData)]
@@ -252,7 +248,24 @@ func (l *lanes) send(ctx context.Context, p *parcel, n int) error {
 		l.stats.Retried += uint64(n)
 		l.mu.Unlock()
 	}
-	return send(ctx, Batch{Queue: l.current.queue, Messages: msgs[p.done : p.done+n : p.done+n], Resent: resent})
+	if l.readAhead {
+		l.readAhead = false
+		var reading sync.WaitGroup
+		reading.Go(l.readNext)
+		defer reading.Wait()
+	}
+	return send(ctx, Batch{Queue: l.queue, Messages: msgs[p.done : p.done+n : p.done+n], Resent: resent})
+}
+
+// readNext reads the current lane's next parcel while the target has this one.
+func (l *lanes) readNext() {
+	limit := uint64(l.batching.maxCount)
+	if l.current == &l.backlog {
+		limit = min(limit, l.progress.Pending[0].Next-l.backlog.first)
+	}
+	if limit > 0 {
+		l.current.readOn(&l.batching, int(limit))
+	}
 }
 
 func (l *lanes) delivered(p *parcel, n int) {
@@ -277,7 +290,7 @@ func (l *lanes) refused(p *parcel, reason error) error {
 		return fmt.Errorf("keeping a dead letter (refused: %s): %w", reason.Error(), err)
 	}
 	l.report.undelivered("chronq put a message among the dead letters",
-		Batch{Queue: l.current.queue, Messages: m, Resent: l.current == &l.backlog}, reason)
+		Batch{Queue: l.queue, Messages: m, Resent: l.current == &l.backlog}, reason)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stats.DeadLettered++
@@ -301,7 +314,7 @@ func (l *lanes) advance(p *parcel, n int) {
 	l.stats.Err = nil
 	l.meter.complete(time.Now(), n)
 	if p.advance(n); p.finished() {
-		l.current.reset(&l.batching)
+		l.batching.empty(p)
 		l.current = nil
 	}
 	if len(l.progress.Pending) == 0 && l.backlog.tailer != nil {
@@ -320,7 +333,8 @@ func (l *lanes) failed(p *parcel, reason error, _ retry) {
 		l.current = nil
 	}
 	l.mu.Unlock()
-	l.dropLive()
+	l.live.reset(&l.batching) // what it had read is to be resent
+	l.live.hasAhead = false
 	l.catchingUp = !l.config.resendQueue
 	if l.once() && IsHold(reason) {
 		l.fatal = reason

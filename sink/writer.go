@@ -22,13 +22,13 @@ type queueWriter struct {
 	next    uint64             // where the last one that failed had got to
 	lost    error              // what its successor did not find, until a sync has said so
 
-	waitMu  sync.Mutex
-	waiting []*outcome // for the next sync
-	syncs   serial
+	group syncGroup
 }
 
 func newQueueWriter(dir string, r *reporter, options ...appender.Option) *queueWriter {
-	return &queueWriter{dir: dir, options: append([]appender.Option{appender.WithLogger(slog.New(relay{reporter: r}))}, options...)}
+	w := &queueWriter{dir: dir, options: append([]appender.Option{appender.WithLogger(slog.New(relay{reporter: r}))}, options...)}
+	w.group.sync = w.sync
+	return w
 }
 
 // copier is the BatchAppender. A parcel already has the layout of a batch.
@@ -110,28 +110,9 @@ func (w *queueWriter) takeLost() (err error) {
 	return err
 }
 
-// syncThenFinish finishes o with the result of a sync that starts after this call. It does not wait.
-func (w *queueWriter) syncThenFinish(o *outcome) {
-	w.waitMu.Lock()
-	defer w.waitMu.Unlock()
-	if w.waiting = append(w.waiting, o); len(w.waiting) > 1 {
-		return
-	}
-	w.syncs.do(func() {
-		w.waitMu.Lock()
-		waiting := w.waiting
-		w.waiting = nil
-		w.waitMu.Unlock()
-		err := w.sync()
-		for _, o := range waiting {
-			o.finish(err)
-		}
-	})
-}
-
 // close syncs and closes the queue, if it was ever opened.
 func (w *queueWriter) close() error {
-	<-w.syncs.idle()
+	<-w.group.syncs.idle()
 	if w.current == nil && w.next == 0 {
 		return nil
 	}
