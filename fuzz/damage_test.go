@@ -208,7 +208,8 @@ func (d *damaged) examine() {
 	if strict {
 		require.GreaterOrEqual(t, next, d.durable, "an appender would use durable indexes again")
 	}
-	for f := range queue.Frames(d.dir) {
+	for f, err := range queue.Frames(d.dir) {
+		d.expect(err)
 		maps.DeleteFunc(plain.got, func(index uint64, _ bool) bool { return index-f.Index < f.Count })
 	}
 	require.True(t, len(plain.got) == 0 || d.forged, "recovery dropped what a tailer could read: %v", plain.got)

@@ -43,6 +43,9 @@ type arena struct {
 
 // newArena's named follower commits after so many messages.
 func newArena(t *testing.T, commitEvery uint64) *arena {
+	if os.Getenv("CHRONQ_TEST_EMULATED") != "" {
+		t.Skip("an emulated process cannot start its own binary")
+	}
 	a := &arena{t: t, dir: filepath.Join(scratch(t), "q")}
 	testq.Write(t, a.dir, 0)
 	var err error

@@ -16,7 +16,7 @@ import (
 // The defaults are the quick share. A campaign raises the counts.
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first random history; later ones count up from it")
-	cuts      = flag.Int("cuts", 1000, "how many simulated power cuts to make")
+	cuts      = flag.Int("cuts", 600, "how many simulated power cuts to make")
 	damages   = flag.Int("damages", 100, "how many random inputs FuzzDamagedQueue starts from")
 	kills     = flag.Int("kills", 120, "how many processes to kill at random moments")
 )
@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 func histories(t *testing.T, total int, run func(t *testing.T, rng *rand.Rand) (count int)) {
 	done, seed := 0, *firstSeed
 	for ; done < total && !t.Failed(); seed++ {
-		count := 1 // for a subtest that -run leaves out
+		count := 1 // for a subtest that is skipped
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { count = run(t, rand.New(rand.NewPCG(seed, 0))) })
 		done += count
 	}

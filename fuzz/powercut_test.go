@@ -75,4 +75,3 @@ func TestPowerCutsAfterFailedCallsLoseNothingDurable(t *testing.T) {
 		return 4
 	})
 }
-

@@ -46,6 +46,18 @@ func requireSound(t *testing.T, dir string) queue.Report {
 	return report
 }
 
+// requireSealed checks the marks of a closed queue. Readers can do without one, so they would not tell.
+func requireSealed(t *testing.T, dir string) {
+	for _, path := range testq.Segments(t, dir) {
+		b, err := os.ReadFile(path)
+		require.NoError(t, err)
+		h, err := layout.ParseHeader(b)
+		require.NoError(t, err)
+		mark, _, _ := h.ParseMark(b)
+		require.True(t, mark.Sealed, path)
+	}
+}
+
 // requireHolds checks that the queue has exactly the testq.Messages from first up to next.
 func requireHolds(t *testing.T, dir string, first, next uint64, opts ...tailer.Option) {
 	t.Helper()
@@ -195,17 +207,61 @@ func TestInterruptedTrimsLeaveNoHole(t *testing.T) {
 }
 
 func TestFailedSyncIsMadeGoodByTheNextAppender(t *testing.T) {
-	for step := range 2 { // the sync of the frames, then that of the last mark
-		rig, dir := staged(t, loseAll)
-		a := testq.Appender(t, dir, onRequest)
-		testq.Fill(t, a, 200)
-		rig.arm(fault{only: sys.OpSyncRange, after: step, err: syscall.EIO})
-		err := a.Close()
-		require.ErrorIs(t, err, queue.ErrFailed)
-		require.ErrorIs(t, err, syscall.EIO)
-		testq.Write(t, dir, 5)
-		rig.crash(true)
-		requireHolds(t, dir, 0, 205, tailer.DurableOnly())
+	for step, name := range []string{"of the frames", "of the last mark"} {
+		t.Run(name, func(t *testing.T) {
+			rig, dir := staged(t, loseAll)
+			a := testq.Appender(t, dir, onRequest)
+			testq.Fill(t, a, 200)
+			rig.arm(fault{only: sys.OpSyncRange, after: step, err: syscall.EIO})
+			err := a.Close()
+			require.ErrorIs(t, err, queue.ErrFailed)
+			require.ErrorIs(t, err, syscall.EIO)
+			testq.Write(t, dir, 5)
+			rig.crash(true)
+			requireSealed(t, dir)
+			requireHolds(t, dir, 0, 205, tailer.DurableOnly())
+		})
+	}
+}
+
+func TestIndexIsAsDurableAsItsFrames(t *testing.T) {
+	for name, failing := range map[string]bool{"after quick syncs": false, "after a failed one": true} {
+		t.Run(name, func(t *testing.T) {
+			// The marks reach the disk by luck, and the index only by a sync.
+			rig, dir := staged(t, func(_ string, part int) bool { return part < layout.HeadSize })
+			a := testq.Appender(t, dir, onRequest)
+			for range 2 {
+				require.NoError(t, a.Sync())
+				appendEqual(t, a, "old", 70)
+			}
+			if failing {
+				rig.arm(fault{only: sys.OpSyncRange, err: syscall.EIO})
+				require.ErrorIs(t, a.Close(), queue.ErrFailed)
+				testq.Write(t, dir, 0)
+			} else {
+				require.NoError(t, a.Sync())
+			}
+			rig.crash(true, a)
+			require.EqualValues(t, 140, requireSound(t, dir).Messages)
+		})
+	}
+}
+
+// Recovery must not build on what a killed appender left unsynced, whichever sync that one died before.
+func TestAppenderKilledInCloseIsSealedByTheNext(t *testing.T) {
+	for step, name := range []string{"before its frames are synced", "before its last mark is"} {
+		t.Run(name, func(t *testing.T) {
+			rig, dir := staged(t, loseAll)
+			a := testq.Appender(t, dir, onRequest)
+			testq.Fill(t, a, 200)
+			rig.arm(fault{only: sys.OpSyncRange, after: step})
+			require.ErrorIs(t, a.Close(), errDead)
+			rig.crash(false)
+			testq.Write(t, dir, 5)
+			rig.crash(true)
+			requireSealed(t, dir)
+			requireHolds(t, dir, 0, 205, tailer.DurableOnly())
+		})
 	}
 }
 
@@ -216,7 +272,8 @@ func TestTornTailIsRecoveredAndReported(t *testing.T) {
 	testq.Fill(t, a, 10)
 	_, err := a.Append(bytes.Repeat([]byte("x"), 3*pageSize))
 	require.NoError(t, err)
-	for f := range queue.Frames(dir) {
+	for f, err := range queue.Frames(dir) {
+		require.NoError(t, err)
 		torn = int(f.Offset) + pageSize
 	}
 	rig.crash(true, a)
@@ -257,18 +314,20 @@ func TestTornPositionFallsBackToTheCommitBefore(t *testing.T) {
 }
 
 func TestFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
-	for _, segmentSize := range []int64{4 << 10, 64 << 20} { // it strikes a roll, then a growing segment
-		rig, dir := staged(t, loseAll)
-		a := testq.Appender(t, dir, appender.WithSegmentSize(segmentSize))
-		rig.arm(fault{only: sys.OpReserve, err: syscall.ENOSPC, repeats: 1 << 30})
-		next := appendUntilFull(t, a)
-		r := testq.Tailer(t, dir)
-		testq.Expect(t, r, 0, next)
-		testq.ExpectEnd(t, r)
-		require.NoError(t, a.Sync())
-		rig.disarm()
-		testq.Fill(t, a, 100)
-		testq.Expect(t, r, next, next+100)
+	for name, segmentSize := range map[string]int64{"at a roll": 4 << 10, "in a segment": 64 << 20} {
+		t.Run(name, func(t *testing.T) {
+			rig, dir := staged(t, loseAll)
+			a := testq.Appender(t, dir, appender.WithSegmentSize(segmentSize))
+			rig.arm(fault{only: sys.OpReserve, err: syscall.ENOSPC, repeats: 1 << 30})
+			next := appendUntilFull(t, a)
+			r := testq.Tailer(t, dir)
+			testq.Expect(t, r, 0, next)
+			testq.ExpectEnd(t, r)
+			require.NoError(t, a.Sync())
+			rig.disarm()
+			testq.Fill(t, a, 100)
+			testq.Expect(t, r, next, next+100)
+		})
 	}
 }
 
@@ -300,7 +359,7 @@ func TestCopyOfALiveQueueIsAPrefixOrSaysWhatIsMissing(t *testing.T) {
 			testq.Fill(t, a, 20)
 			require.NoError(t, a.Sync())
 		}
-		<-done // cp may complain of a temporary file that went away
+		t.Log(<-done) // cp may complain of a temporary file that went away
 
 		r := testq.Tailer(t, backup)
 		next, complete := uint64(0), true
