@@ -127,7 +127,8 @@ func FreePort() int {
 
 // Connect returns a JetStream client that lasts until the end of the test.
 func Connect(tb testing.TB, hosts string, opts ...nats.Option) jetstream.JetStream {
-	nc, err := nats.Connect(hosts, append(opts, nats.Timeout(Patience), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond))...)
+	opts = append(opts, nats.Timeout(Patience), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond))
+	nc, err := nats.Connect(hosts, opts...)
 	require.NoError(tb, err)
 	tb.Cleanup(nc.Close)
 	js, err := jetstream.New(nc)

@@ -250,14 +250,21 @@ func TestMirrorReplacesAConsumerThatFailsIt(t *testing.T) {
 	eventually(t, caughtUp)
 
 	// What another reader takes from the consumer is, to the mirror, lost on the way.
-	consumer, err := h.stream.Consumer(t.Context(), consumerName())
-	require.NoError(t, err)
-	thief, err := consumer.Fetch(1)
-	require.NoError(t, err)
-	sendOne()
-	sendOne()
-	<-thief.Messages()
-	eventually(t, caughtUp)
+	// The two get messages in turn, so it is the second: in the middle of three, and then the last of two.
+	for _, count := range []int{3, 2} {
+		consumer, err := h.stream.Consumer(t.Context(), consumerName())
+		require.NoError(t, err)
+		_, err = consumer.Fetch(1)
+		require.NoError(t, err)
+		eventually(t, func() bool {
+			info, err := consumer.Info(t.Context())
+			return err != nil || info.NumWaiting >= 2
+		})
+		for range count {
+			sendOne()
+		}
+		eventually(t, caughtUp)
+	}
 
 	require.NoError(t, h.stream.DeleteConsumer(t.Context(), consumerName()))
 	sendOne()

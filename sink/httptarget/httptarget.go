@@ -123,6 +123,10 @@ func (t *Target) validate() error {
 			return fmt.Errorf("the value of header %s has a line break or another control character", name)
 		}
 	}
+	// It would be sent as it is, and the 400 that follows blamed on the messages.
+	if strings.Contains(t.url.RawQuery, " ") {
+		return errors.New("the URL's query has a space: write it as %20")
+	}
 	if t.tls != nil && t.url.Scheme != "https" {
 		return errors.New("TLS settings need an https:// URL")
 	}

@@ -152,6 +152,7 @@ func TestErrorsHaveNoSecrets(t *testing.T) {
 	for url, opt := range map[string]Option{
 		"http://me:secret%zz@host/": WithFormat(format.Lines),
 		"ftp://me:secret@host/":     WithFormat(format.Lines),
+		"http://host/?k=secret x":   WithFormat(format.Lines),
 		"http://host/1":             WithBearerToken("secret\r\nX: y"),
 		"http://host/2":             WithHeader("Bearer secret", ""),
 		"http://host/3":             WithTLS(&tls.Config{}),

@@ -82,7 +82,7 @@ func WithSubject(pattern string) Option { return func(c *config) { c.subject = p
 
 // WithStartSequence says where in the stream to begin, when the directory has no ledger to say so:
 // in a new queue, in place of the stream's oldest message, or in one that has messages already.
-// A queue that has its ledger resumes from that.
+// A queue that has its ledger resumes from that. A work queue's earlier messages are acknowledged, and so deleted.
 func WithStartSequence(sequence uint64) Option { return func(c *config) { c.start = sequence } }
 
 // WithTimeout sets how long the server may be silent before the mirror connects anew. The default is 10 s.

@@ -20,6 +20,7 @@ type reader struct {
 	consumer     jetstream.Consumer
 	policy       jetstream.AckPolicy
 	lastSequence uint64 // the stream's, when the session began
+	replicated   bool
 }
 
 func (s *session) openReader(ctx context.Context) (*reader, error) {
@@ -43,11 +44,11 @@ func (s *session) openReader(ctx context.Context) (*reader, error) {
 	prefix := "chronq-" + s.store.queue.ID().String() + "-"
 	cfg := s.consumerConfig(info.Config)
 	cfg.Name = prefix + rand.Text()[:8]
-	r := &reader{stream: stream, policy: cfg.AckPolicy, lastSequence: info.State.LastSeq}
-	// A work queue allows one consumer at a time. An interest stream drops its messages the moment it has none.
+	r := &reader{stream: stream, policy: cfg.AckPolicy, lastSequence: info.State.LastSeq, replicated: info.Config.Replicas > 1}
 	if info.Config.Retention != jetstream.LimitsPolicy {
 		cfg.Durable = cfg.Name
 	}
+	// A work queue allows one consumer at a time. An interest stream drops its messages the moment it has none.
 	if info.Config.Retention == jetstream.WorkQueuePolicy {
 		err = removeConsumers(ctx, stream, prefix, cfg.Name)
 	}

@@ -61,7 +61,8 @@ func (s *session) run(ctx context.Context) (err error) {
 func (s *session) progress(mirrored, missing, lag uint64) bool {
 	s.worked = true
 	s.noteProgress(mirrored, missing, lag)
-	return s.once && (lag == 0 || s.store.end.Sequence >= s.lastSequence)
+	// A consumer may sit on a replica that is behind, so there a lag of 0 counts only after a quiet time.
+	return s.once && (lag == 0 && !s.replicated || s.store.end.Sequence >= s.lastSequence)
 }
 
 func weight(m jetstream.Msg) int64 { return int64(min(len(m.Data()), bufferBytes)) }
@@ -176,7 +177,8 @@ func (s *session) checkIdle(ctx context.Context, wasSuspect bool) (done, suspect
 		return false, false, fmt.Errorf("checking on the consumer: %w", err)
 	}
 	if info.NumPending == 0 && info.Delivered.Consumer == s.delivered {
-		return s.progress(0, 0, 0), false, nil
+		s.progress(0, 0, 0)
+		return s.once, false, nil
 	}
 	if wasSuspect {
 		return false, true, errLost
