@@ -73,6 +73,7 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 		return nil, err
 	}
 	a := &Appender{
+		lock:    lock{line: make(chan struct{}, 1)},
 		options: o,
 		clock:   clock{injected: o.now, origin: time.Now()},
 		bursts:  make(chan struct{}, 1),

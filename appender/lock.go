@@ -2,7 +2,6 @@ package appender
 
 import (
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,8 +13,8 @@ import (
 // nobody: one waiter at a time polls, and the rest sleep in line behind it.
 type lock struct {
 	held    uint32
-	starved atomic.Bool // the waiter has lost often, so newcomers get in line
-	line    sync.Mutex
+	starved atomic.Bool   // the waiter has lost often, so newcomers get in line
+	line    chan struct{} // holds one. A mutex here would stop the clock of testing/synctest, and so the poller
 }
 
 func (l *lock) Lock() {
@@ -28,8 +27,8 @@ func (l *lock) Unlock() { layout.StoreRelease(&l.held, 0) }
 
 func (l *lock) wait() {
 	const patience, yields = 32, 256
-	l.line.Lock()
-	defer l.line.Unlock()
+	l.line <- struct{}{}
+	defer func() { <-l.line }()
 	for try := 0; atomic.LoadUint32(&l.held) != 0 || !atomic.CompareAndSwapUint32(&l.held, 0, 1); try++ {
 		if try == patience {
 			l.starved.Store(true)

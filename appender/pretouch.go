@@ -1,6 +1,9 @@
 package appender
 
 import (
+	"time"
+
+	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/internal/sys"
 )
@@ -12,14 +15,20 @@ const (
 	aheadMax = 32 << 20
 )
 
+// Outside these bounds workAhead waits to be woken: requests are too close together to sleep between, or too few to matter.
+const pauseMin, pauseMax = time.Millisecond, 50 * time.Millisecond
+
 // pace measures how much is written between syncs, in offsets of the current segment.
 type pace struct {
 	syncedAt int // below zero if that was in an earlier segment
 	lastSpan int // the bytes between the last two syncs
 	due      int // where to ask for more
+
+	// The last known place, and the last one in an earlier huge page than that.
+	latest, behind layout.Place
 }
 
-func (p *pace) rolled(end int) { p.syncedAt, p.due = p.syncedAt-end, 0 }
+func (p *pace) rolled(end int) { *p = pace{syncedAt: p.syncedAt - end, lastSpan: p.lastSpan} }
 
 func (p *pace) synced(offset int) { p.syncedAt, p.lastSpan = offset, offset-p.syncedAt }
 
@@ -41,7 +50,10 @@ type touch struct {
 // keepAhead asks for more when the appender has used a part of what is ready. The caller holds the lock.
 func (a *Appender) keepAhead() {
 	offset := a.pen.At.Offset
-	if offset < a.pace.due {
+	if offset/sys.HugePage != a.pace.latest.Offset/sys.HugePage {
+		a.pace.behind = a.pace.latest
+	}
+	if a.pace.latest = a.pen.At; offset < a.pace.due {
 		return
 	}
 	ahead := a.pace.ahead(offset)
@@ -66,13 +78,18 @@ func (a *Appender) keepAhead() {
 // workAhead reserves, touches and keeps a spare segment, so that appends wait for none of it.
 // It drops errors: an append that needs what failed here tries again, and reports it.
 func (a *Appender) workAhead() {
+	timer := time.NewTimer(time.Hour)
+	timer.Stop()
+	var last time.Time
+	var pause time.Duration
 	for {
-		var t touch
-		select {
-		case <-a.stop:
+		t, ok := a.nextTouch(timer, pause)
+		if !ok {
 			return
-		case t = <-a.touches:
 		}
+		// A quarter of the time between requests leaves most of what is ready unused when the next is seen.
+		now := time.Now()
+		pause, last = now.Sub(last)/4, now
 		a.ready(t)
 		spare := a.spare.Load()
 		if spare == nil {
@@ -85,6 +102,25 @@ func (a *Appender) workAhead() {
 		if over := t.to - t.segment.Capacity; over > 0 {
 			a.ready(touch{spare, 0, over, t.huge})
 		}
+	}
+}
+
+// nextTouch waits for a request, and reports false at Close. Waking a goroutine costs the appender as much as
+// a hundred appends, so while requests come at a steady pace this looks for them after each pause instead.
+func (a *Appender) nextTouch(timer *time.Timer, pause time.Duration) (touch, bool) {
+	for try := 0; try < 8 && pause > pauseMin && pause < pauseMax && len(a.touches) == 0; try++ {
+		timer.Reset(pause)
+		select {
+		case <-a.stop:
+			return touch{}, false
+		case <-timer.C:
+		}
+	}
+	select {
+	case <-a.stop:
+		return touch{}, false
+	case t := <-a.touches:
+		return t, true
 	}
 }
 

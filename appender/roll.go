@@ -14,7 +14,7 @@ const (
 	burstBytes = 16 << 10
 	// fastFrameMax keeps large frames, and so the check of their size, on the slow path.
 	fastFrameMax = 1 << 20
-	// At this many finished segments that wait for a sync, one starts; at backlogMax, appends wait for it.
+	// Past this many finished segments that wait for a sync, one starts; past backlogMax, appends wait for it.
 	backlogSync = 8
 	backlogMax  = 64
 )
@@ -85,12 +85,23 @@ func (a *Appender) roll(now int64, size int) error {
 	a.use(next, cycleEnd)
 	a.noteUnsynced()
 	ticket, backlog := a.syncer.ask(tail, a.tail())
-	if backlog > backlogMax {
-		return a.flush(ticket)
-	} else if backlog > backlogSync {
+	most := a.backlogLimit()
+	if backlog > min(backlogSync, most/2) {
 		a.syncTimer.Reset(0)
 	}
+	if backlog > most {
+		return a.flush(ticket)
+	}
 	return nil
+}
+
+// backlogLimit returns how many finished segments may wait for a sync before appends do too.
+// Retention cannot delete them, so with those being synced they must fit in its size.
+func (a *Appender) backlogLimit() int {
+	if a.retention.MaxBytes == 0 {
+		return backlogMax
+	}
+	return int(min(max(a.retention.MaxBytes/int64(a.segmentSize)/3, 1), backlogMax))
 }
 
 // begin starts the segment that h describes, from the spare if there is one. It returns the Unix time at which its period ends.

@@ -3,6 +3,7 @@ package appender
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
@@ -11,13 +12,15 @@ import (
 
 // Sync makes every message appended so far durable. It does not hold up appends, and callers at the same time share one flush.
 // If it fails, so does every later call, with queue.ErrFailed: the system may have dropped the pages it could not write.
-func (a *Appender) Sync() error {
+func (a *Appender) Sync() error { return a.sync(a.takeTicket) }
+
+func (a *Appender) sync(take func() uint64) error {
 	a.lock.Lock()
 	if err := a.usable(); err != nil {
 		a.lock.Unlock()
 		return err
 	}
-	ticket := a.takeTicket()
+	ticket := take()
 	a.lock.Unlock()
 	return a.flush(ticket)
 }
@@ -38,6 +41,20 @@ func (a *Appender) takeTicket() uint64 {
 		a.pace.synced(a.pen.At.Offset)
 		a.ticket, _ = a.syncer.ask(a.tail())
 	}
+	return a.ticket
+}
+
+// takeTicketBehind is takeTicket for the background. A sync write-protects the pages it writes, and the fault
+// on a huge one would stall a busy appender. So it leaves the last page to the next sync, which comes in time for it.
+func (a *Appender) takeTicketBehind() uint64 {
+	behind := a.pace.behind
+	age := time.Duration(a.clock.millis(a.frames)-a.segment.Millis(behind)) * time.Millisecond
+	if !a.unsynced || a.syncMode != syncOnInterval || a.now != nil || behind.Offset <= max(a.pace.syncedAt, 0) || age.Abs() > a.syncInterval/8 {
+		return a.takeTicket()
+	}
+	a.pace.synced(behind.Offset)
+	a.syncTimer.Reset(a.syncInterval - age.Abs())
+	a.ticket, _ = a.syncer.ask(store.Tail{Writer: a.segment, Upto: layout.Mark{Place: behind}})
 	return a.ticket
 }
 
@@ -67,7 +84,7 @@ func (a *Appender) syncInBackground() {
 			return
 		case <-a.syncTimer.C:
 		}
-		if err := a.Sync(); err != nil {
+		if err := a.sync(a.takeTicketBehind); err != nil {
 			if !errors.Is(err, core.ErrClosed) {
 				a.log().Error("chronq cannot sync", "queue", a.dir.Path, "error", err)
 			}
@@ -87,7 +104,7 @@ type syncer struct {
 	err         error
 }
 
-// ask adds the tails to the next flush. It returns a ticket for them, and how many segments wait.
+// ask adds the tails to the next flush. It returns a ticket for them, and how many finished segments wait.
 func (s *syncer) ask(tails ...store.Tail) (ticket uint64, backlog int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,7 +113,7 @@ func (s *syncer) ask(tails ...store.Tail) (ticket uint64, backlog int) {
 	}
 	s.waiting = append(s.waiting, tails...)
 	s.asked++
-	return s.asked, len(s.waiting)
+	return s.asked, len(s.waiting) - 1
 }
 
 // wait returns once the ticket is durable, and calls flush if nobody else is about that.

@@ -71,6 +71,48 @@ func TestWhenMessagesBecomeDurable(t *testing.T) {
 	}
 }
 
+func TestABusyAppenderIsSyncedInTimeToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := testq.Dir(t)
+		a := testq.Appender(t, dir)
+		msg := make([]byte, 50_000)
+		partial := false
+		for ms := uint64(1); ms <= 3000; ms++ {
+			if ms <= 1900 {
+				_, err := a.Append(msg)
+				require.NoError(t, err)
+			}
+			time.Sleep(time.Millisecond)
+			if ms%50 == 0 {
+				synctest.Wait()
+				durable := info(t, dir).Durable
+				require.GreaterOrEqual(t, durable+1000, min(ms, 2900))
+				partial = partial || ms == 950 && durable < 900
+			}
+		}
+		assert.True(t, partial, "the page under the appender waits for the next sync")
+	})
+}
+
+func TestUnsyncedSegmentsCannotOutgrowRetention(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := testq.Dir(t)
+		a := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 80 << 10}))
+		slowDisk := make(chan struct{})
+		onSync(t, func() error {
+			<-slowDisk
+			return nil
+		})
+		var writer sync.WaitGroup
+		writer.Go(func() { testq.Fill(t, a, 3000) })
+		time.Sleep(time.Microsecond)
+		waiting := len(testq.Segments(t, dir))
+		close(slowDisk)
+		writer.Wait()
+		assert.LessOrEqual(t, waiting, 10)
+	})
+}
+
 func TestSyncsAreSharedAndDoNotHoldUpAppends(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := testq.Dir(t)
