@@ -229,6 +229,21 @@ func TestSegmentsDeletedByHand(t *testing.T) {
 	assert.Equal(t, last, testq.Appender(t, repaired).NextIndex())
 }
 
+func TestWhatFollowsALostOldestSegmentCanBeRead(t *testing.T) {
+	dir := t.TempDir()
+	testq.Write(t, dir, 10)
+	testq.Write(t, dir, 10)
+	require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
+	assert.EqualValues(t, 10, info(t, dir).First)
+	r := testq.Tailer(t, dir)
+	for range 2 {
+		_, _, err := r.TryNext()
+		require.ErrorContains(t, err, "indexes 0 to 9")
+	}
+	require.NoError(t, r.MoveTo(10))
+	testq.Expect(t, r, 10, 20)
+}
+
 func TestAFileCutUnderATailerIsAnError(t *testing.T) {
 	for name, synced := range map[string]bool{"durable": true, "not yet durable": false} {
 		for _, read := range []uint64{1, 6} { // in a frame of its own, and in a batch

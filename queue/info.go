@@ -47,7 +47,7 @@ func Info(dir string) (Summary, error) {
 	var s Summary
 	var start, durable, end store.Reader
 	defer func() { start.Close(); durable.Close(); end.Close() }()
-	if start, err = d.Seek(store.Start, &store.Reader{}); err != nil {
+	if start, _, err = d.Oldest(); err != nil {
 		return s, err
 	}
 	s.First = start.At.Index

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/internal/sys"
 )
@@ -77,11 +76,8 @@ func (r *Report) rebuild(ctx context.Context, d *store.Dir, path string, progres
 		return err
 	}
 	defer b.Close()
-	scan := r.scan(progress)
-	countSegment, countFrame := scan.OnSegment, scan.OnFrame
-	scan.OnSegment = func(s *store.Segment) error { return errors.Join(countSegment(s), b.Segment(s)) }
-	scan.OnFrame = func(s *store.Segment, f *layout.Frame) error { return errors.Join(countFrame(s, f), b.Frame(f)) }
-	if err := scan.Run(ctx, d); err != nil {
+	scan := &store.Scan{Progress: progress, OnSegment: b.Segment, OnFrame: b.Frame}
+	if err := r.run(ctx, d, scan); err != nil {
 		return err
 	}
 	return b.Finish(scan.Next, tailers)

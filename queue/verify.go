@@ -33,32 +33,19 @@ func Verify(ctx context.Context, dir string, progress func(done, total int64)) (
 	if _, err := r.tailers(d); err != nil {
 		return r, err
 	}
-	err = r.scan(progress).Run(ctx, d)
+	err = r.run(ctx, d, &store.Scan{Progress: progress})
 	return r, err
 }
 
-// scan returns a scan that fills in the report.
-func (r *Report) scan(progress func(done, total int64)) *store.Scan {
-	return &store.Scan{
-		Progress: progress,
-		OnSegment: func(*store.Segment) error {
-			r.Segments++
-			return nil
-		},
-		OnFrame: func(_ *store.Segment, f *layout.Frame) error {
-			r.Bytes += int64(layout.FrameSize(len(f.Body)))
-			if f.Kind == layout.KindGap {
-				r.Gaps = append(r.Gaps, &GapError{First: f.Index, Next: f.Index + f.Count, Repaired: true})
-			} else {
-				r.Messages += f.Count
-			}
-			return nil
-		},
-		OnDamage: func(e *DamageError) error {
-			r.Damage = append(r.Damage, e)
-			return nil
-		},
+// run scans the queue and fills in the report.
+func (r *Report) run(ctx context.Context, d *store.Dir, scan *store.Scan) error {
+	scan.OnDamage = func(e *DamageError) error {
+		r.Damage = append(r.Damage, e)
+		return nil
 	}
+	err := scan.Run(ctx, d)
+	r.Segments, r.Messages, r.Bytes, r.Gaps = scan.Segments, scan.Messages, scan.Bytes, scan.Gaps
+	return err
 }
 
 // tailers returns the named tailers, and reports those whose positions are damaged.

@@ -53,7 +53,7 @@ func (t *Tailer) commit(place func() (layout.Saved, error)) error {
 		return errNoName
 	}
 	s, err := place()
-	if err != nil || t.rewind != nil { // the old position stays until the caller has heard of its loss
+	if err != nil || t.notice != nil { // the old position stays until the caller has heard of its loss
 		return err
 	}
 	return t.bookmark.Save(s)

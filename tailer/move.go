@@ -13,7 +13,20 @@ import (
 // A move that fails leaves the tailer where it was.
 
 // MoveToStart makes the oldest message come next.
-func (t *Tailer) MoveToStart() error { return t.moveToGoal(store.Start) }
+func (t *Tailer) MoveToStart() error {
+	if err := t.enter(); err != nil {
+		return err
+	}
+	defer t.mu.Unlock()
+	r, damage, err := t.dir.Oldest()
+	if err != nil {
+		return err
+	}
+	if t.adopt(r, r.At.Index); damage != nil {
+		t.notice = damage
+	}
+	return nil
+}
 
 // MoveToEnd skips every message that the tailer could read now.
 func (t *Tailer) MoveToEnd() error { return t.moveToGoal(store.End) }
@@ -76,7 +89,7 @@ func (t *Tailer) resume(epoch, next uint64) error {
 	}
 	t.adopt(r, kept)
 	if kept != next {
-		t.rewind = &core.RewindError{From: kept}
+		t.notice = &core.RewindError{From: kept}
 	}
 	return nil
 }
@@ -85,5 +98,5 @@ func (t *Tailer) adopt(r store.Reader, next uint64) {
 	r.SetDurableOnly(t.durableOnly)
 	t.hand.drop()
 	t.reader.Close()
-	t.reader, t.run, t.rewind = r, layout.Run{Next: next}, nil
+	t.reader, t.run, t.notice = r, layout.Run{Next: next}, nil
 }

@@ -40,6 +40,7 @@ func (t *Tailer) read(ctx *context.Context) (*Message, bool, error) {
 
 func (t *Tailer) refill(ctx *context.Context) (_ *Message, ok bool, err error) {
 	h := &t.hand
+	streaming := h.held > 1
 	switch {
 	case h.left() > 0:
 		err = t.renew()
@@ -48,7 +49,7 @@ func (t *Tailer) refill(ctx *context.Context) (_ *Message, ok bool, err error) {
 	case t.take():
 		ok = true
 	case ctx != nil:
-		ok, err = t.wait(*ctx)
+		ok, err = t.wait(*ctx, streaming)
 	default:
 		ok, err = t.trySlowly()
 	}
@@ -104,9 +105,11 @@ func (t *Tailer) trySlowly() (bool, error) {
 	}
 	defer t.mu.Unlock()
 	t.dropBack()
-	if rewind := t.rewind; rewind != nil {
-		t.rewind = nil
-		return false, rewind
+	if notice := t.notice; notice != nil {
+		if passing(notice) {
+			t.notice = nil
+		}
+		return false, notice
 	}
 	r, run := &t.reader, &t.run
 	for {

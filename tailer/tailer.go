@@ -43,9 +43,9 @@ type Tailer struct {
 	mu       sync.Mutex // keeps Close and the slow paths apart
 	batchAt  int        // the offset of the batch in hand
 	dir      *store.Dir
-	bookmark *store.Bookmark   // nil without a name
-	rewind   *core.RewindError // yet to be returned
-	back     store.Reader      // keeps the last message of Backward valid
+	bookmark *store.Bookmark // nil without a name
+	notice   error           // what the next read has to say before any message
+	back     store.Reader    // keeps the last message of Backward valid
 	waiter
 	options
 }

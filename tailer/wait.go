@@ -13,6 +13,7 @@ import (
 
 const (
 	spinTime   = 50 * time.Microsecond
+	headStart  = 5 * time.Microsecond
 	spinLoads  = 2048 // about a microsecond
 	firstPause = 50 * time.Microsecond
 	// An appender can die between a message and its bell, so sleeps have an end.
@@ -31,8 +32,13 @@ type waiter struct {
 	unwatch    func() bool
 }
 
-// wait is trySlowly that waits.
-func (t *Tailer) wait(ctx context.Context) (bool, error) {
+// wait is trySlowly that waits. Streaming says that the tailer has just caught up with a burst.
+func (t *Tailer) wait(ctx context.Context, streaming bool) (bool, error) {
+	if streaming && t.waitMode == spinThenSleep && t.idle() {
+		// On the appender's heels, it would take each cache line away just before it is written.
+		for start := time.Now(); time.Since(start) < headStart; {
+		}
+	}
 	var since time.Time
 	var pause time.Duration // zero while it spins
 	for round := 0; ; round++ {

@@ -49,7 +49,7 @@ func (b *Rebuilder) Segment(s *Segment) error {
 }
 
 // Frame copies f.
-func (b *Rebuilder) Frame(f *layout.Frame) error {
+func (b *Rebuilder) Frame(_ *Segment, f *layout.Frame) error {
 	if f.Kind == layout.KindEnd {
 		return nil
 	}

@@ -24,8 +24,12 @@ type Scan struct {
 	OnDamage  func(*core.DamageError) error
 	Progress  func(done, total int64)
 
-	// Next is, after Run, the index at which the queue ends, counting what is known to be lost.
-	Next uint64
+	// Run fills these in.
+	Segments int
+	Messages uint64
+	Bytes    int64
+	Gaps     []*core.GapError
+	Next     uint64 // the index at which the queue ends, counting what is known to be lost
 
 	ctx         context.Context
 	dir         *Dir
@@ -144,7 +148,7 @@ func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error
 	if err != nil {
 		return false, err
 	}
-	c.last = s
+	c.last, c.Segments = s, c.Segments+1
 	end, ended, err := c.frames(s)
 	if err != nil {
 		return false, err
@@ -235,7 +239,7 @@ func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
 		if err == nil && c.OnFrame != nil {
 			err = c.OnFrame(s, &f)
 		}
-		if p = f.After(); err == nil && p.Offset-reported > progressStep {
+		if p = c.count(s, &f); err == nil && p.Offset-reported > progressStep {
 			reported = p.Offset
 			err = c.progress(p.Offset)
 		}
@@ -243,6 +247,20 @@ func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
 			return f, err == nil, err
 		}
 	}
+}
+
+// count adds up f and, if nobody wants to see them, the plain frames that follow. It returns the place behind them.
+func (c *Scan) count(s *Segment, f *layout.Frame) layout.Place {
+	p := f.After()
+	if c.OnFrame == nil {
+		p = s.skimStride(f)
+	}
+	if c.Bytes += int64(p.Offset - f.Offset); f.Kind == layout.KindGap {
+		c.Gaps = append(c.Gaps, &core.GapError{First: f.Index, Next: p.Index, Repaired: true})
+	} else {
+		c.Messages += p.Index - f.Index
+	}
+	return p
 }
 
 func addsUp(f *layout.Frame) (ok bool) {

@@ -47,6 +47,16 @@ func (d *Dir) Seek(g Goal, near *Reader) (Reader, error) {
 	return r, nil
 }
 
+// Oldest returns a reader at the oldest frame. If segments before it have no sound header, it returns that damage too.
+func (d *Dir) Oldest() (Reader, *core.DamageError, error) {
+	r, err := d.Seek(Start, &Reader{})
+	damage, _ := errors.AsType[*core.DamageError](err)
+	if damage != nil && damage.Next > 0 {
+		r, err = d.Seek(AtIndex(damage.Next), &Reader{})
+	}
+	return r, damage, err
+}
+
 // SeekIndex is Seek for an index that must be in the queue, or the next to come.
 func (d *Dir) SeekIndex(index uint64, near *Reader) (Reader, error) {
 	r, reached, err := d.reach(index, near)
@@ -80,19 +90,9 @@ func (d *Dir) reach(index uint64, near *Reader) (Reader, uint64, error) {
 
 // skip walks up to the goal.
 func (r *Reader) skip(g Goal) error {
-	var msgs [32]layout.Message
 	for {
 		s := r.Seg
-		_ = sys.Guard(func() { // Peek meets the same fault, and judges it
-			run, after := r.Run(r.At.Index), r.At
-			for size := len(msgs); size > 0; {
-				if n := run.Take(&after, msgs[:size]); n > 0 && g.allows(&s.Header, after) {
-					r.At = after
-				} else { // too far, or none: try fewer
-					run.Next, after, size = r.At.Index, r.At, n/4
-				}
-			}
-		})
+		r.At = skim(r.Run(r.At.Index), r.At, func(p layout.Place) bool { return g.allows(&s.Header, p) })
 		s.walked = max(s.walked, r.At.Offset)
 		if r.At.Index >= g.Index {
 			return nil // what lies there is for the next read to find
@@ -103,6 +103,31 @@ func (r *Reader) skip(g Goal) error {
 		}
 		r.At = f.After()
 	}
+}
+
+// skim steps quickly over sound frames of one message, as far as allowed. It leaves all else, faults too, to FrameAt.
+func skim(run layout.Run, p layout.Place, allowed func(layout.Place) bool) layout.Place {
+	_ = sys.Guard(func() {
+		var msgs [32]layout.Message
+		for size, after := len(msgs), p; size > 0; {
+			if n := run.Take(&after, msgs[:size]); n > 0 && allowed(after) {
+				p = after
+			} else { // too far, or none: try fewer
+				run.Next, after, size = p.Index, p, n/4
+			}
+		}
+	})
+	return p
+}
+
+// skimStride skims from behind f to the end of its stride, over frames that have no index entry.
+func (s *Segment) skimStride(f *layout.Frame) layout.Place {
+	p, end := f.After(), roundUp(f.Offset+1, layout.Stride)
+	if f.Kind != layout.KindMessage || p.Offset >= end {
+		return p
+	}
+	run := layout.Run{Mem: s.Mem[:min(end, len(s.Mem))], Next: p.Index, Salt: s.Salt}
+	return skim(run, p, func(layout.Place) bool { return true })
 }
 
 // Approach is Seek without the last walk: it stops at the nearest place that the headers and the index offer.
