@@ -4,10 +4,18 @@ import (
 	"encoding/binary"
 	"slices"
 	"time"
+
+	"github.com/chronq/chronq/internal/layout"
 )
 
-// prefixBytes is the size of the length before each message, as a BatchAppender writes it.
-const prefixBytes = 4
+const (
+	// prefixBytes is the size of the length before each message, as a BatchAppender writes it.
+	prefixBytes = layout.PrefixSize
+
+	// Another core read a parcel's buffer last, and a locked instruction waits for the cache lines
+	// just written to come back from there. So each claimBytes, the writer asks for those claimAhead further on.
+	claimBytes, claimAhead = 512, 2048
+)
 
 // parcel is a batch on its way: first filled, then sent, in parts if it was halved.
 type parcel struct {
@@ -16,26 +24,24 @@ type parcel struct {
 	count  int
 	oldest time.Time // when the first began to wait
 
-	msgs []Message // views of data, for a Target; nil on the way into a queue
+	msgs []Message // a Forwarder's views of data
 	done int       // how many, from the front, are delivered or given up
 	ends []int     // where halving cut it, nearest cut last
 }
 
-func (p *parcel) add(msg []byte) {
+// add appends a copy of msg, and returns it.
+func (p *parcel) add(msg []byte) []byte {
 	at := len(p.data)
-	p.data = slices.Grow(p.data, prefixBytes+len(msg))[:at+prefixBytes+len(msg)]
-	binary.LittleEndian.PutUint32(p.data[at:], uint32(len(msg)))
-	copy(p.data[at+prefixBytes:], msg)
+	end := at + prefixBytes + len(msg)
+	p.data = slices.Grow(p.data, end-at)[:end]
 	p.count++
-}
-
-// view points each of msgs at its bytes.
-func (p *parcel) view(msgs []Message) {
-	rest := p.data
-	for i := range msgs {
-		end := prefixBytes + int(binary.LittleEndian.Uint32(rest))
-		msgs[i].Data, rest = rest[prefixBytes:end:end], rest[end:]
+	room := p.data[at:end:end]
+	if at^end >= claimBytes {
+		claim(&room[0])
 	}
+	binary.LittleEndian.PutUint32(room, uint32(len(msg)))
+	copy(room[prefixBytes:], msg)
+	return room[prefixBytes:]
 }
 
 // part returns how many messages the next attempt carries, starting at p.done.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/queue"
 )
 
@@ -59,7 +60,8 @@ func (s *Sink) fillsIn(b *bundle) time.Duration {
 		return 0
 	}
 	age := time.Since(b.oldest)
-	if b.oldest.Sub(s.streamedAt) > streamTime || age >= streamTime || int64(len(b.data))*int64(streamTime) < int64(s.batching.maxBytes)*int64(age) {
+	onPace := float64(len(b.data))/float64(s.batching.maxBytes) >= float64(age)/float64(streamTime)
+	if !onPace || b.oldest.Sub(s.streamedAt) > streamTime {
 		return 0
 	}
 	return streamTime - age
@@ -84,14 +86,15 @@ func (s sinkSource) send(ctx context.Context, p *parcel, n int) error {
 // describe returns the messages of b, in buf if it has the room.
 func (s *Sink) describe(b *bundle, buf []Message) []Message {
 	msgs := slices.Grow(buf[:0], b.count)[:b.count]
+	rest := b.data
 	for i := range msgs {
 		m := &msgs[i]
+		m.Data, rest, _ = layout.CutPrefixed(rest)
 		m.Position, m.Time, m.Salt = queue.Position{Epoch: s.epoch, Index: b.first + uint64(i)}, b.oldest, s.salt
 		if b.stamps != nil {
 			m.Time = b.oldest.Add(b.stamps[i])
 		}
 	}
-	b.view(msgs)
 	return msgs
 }
 

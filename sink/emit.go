@@ -13,10 +13,6 @@ import (
 const (
 	stampBytes  = 8   // for a message's time
 	bundleBytes = 256 // for a bundle's own fields
-
-	// The worker's core read a buffer last, and taking the gate waits for the previous message's cache
-	// lines to come back from there. So each claimBytes, a producer asks for those claimAhead further on.
-	claimBytes, claimAhead = 512, 2048
 )
 
 // bundle is a parcel in a Sink's memory.
@@ -98,11 +94,7 @@ func (s *Sink) accept(ctx context.Context, msg []byte) error {
 		}
 		b = s.open
 	}
-	at := len(b.data)
 	b.add(msg)
-	if at^len(b.data) >= claimBytes {
-		claim(&b.data[at])
-	}
 	s.held += need
 	s.gate.accepted++
 	if s.target != nil {

@@ -70,11 +70,11 @@ func (l *lane) read(b *batching, maxCount int) {
 			now := time.Now()
 			l.queue, l.oldest = l.tailer.Source().Queue, now.Add(min(m.Time().Sub(now), 0))
 		}
-		// In place, field by field: building a Message and copying it takes twice as long.
+		// In place, which spares a copy of the Message.
 		l.msgs = slices.Grow(l.msgs, 1)[:l.count+1]
 		to := &l.msgs[l.count]
 		to.Position, to.Time, to.Salt = m.Position(), m.Time(), l.tailer.Source().Salt
-		l.add(m.Data)
+		to.Data = l.add(m.Data)
 		l.sealed = l.count >= maxCount || b.full(&l.parcel)
 	}
 }

@@ -221,7 +221,6 @@ func (l *lanes) begin(next *lane) {
 	l.queue, l.readAhead = next.queue, next.sealed && !next.paced && next.count >= readAheadFrom
 	p := &l.sending
 	next.handOver(&l.batching, p)
-	p.view(p.msgs)
 	if next.paced && !l.failing() {
 		l.pacedUntil = time.Now().Add(time.Duration(p.count) * time.Second / time.Duration(l.config.catchUpRate))
 	}
@@ -248,7 +247,7 @@ func (l *lanes) send(ctx context.Context, p *parcel, n int) error {
 		l.stats.Retried += uint64(n)
 		l.mu.Unlock()
 	}
-	if l.readAhead {
+	if l.readAhead && l.closing.Err() == nil {
 		l.readAhead = false
 		var reading sync.WaitGroup
 		reading.Go(l.readNext)

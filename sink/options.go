@@ -71,6 +71,7 @@ func WithEagerFirst() Option {
 }
 
 // WithOnEmpty calls f, between sends, each time the buffering time passes with nothing to send.
+// Delivery waits for f, so f must not wait for delivery.
 func WithOnEmpty(f func()) Option {
 	return option("WithOnEmpty", forAll, func(c *config) { c.batching.onEmpty = f }).
 		needs(f != nil, "the function is nil")

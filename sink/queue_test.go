@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -253,26 +254,50 @@ func TestALineLoggedBeforeACrashIsKept(t *testing.T) {
 	assert.Regexp(t, `^\{"time":.*"n":99\}$`, lines[99])
 }
 
+// emitter is a log handler's own way into a sink.
+type emitter struct{ *Sink }
+
+func (e emitter) Write(p []byte) (int, error) { return len(p), e.Emit(bg, p) }
+
 func TestItsOwnLogStaysOutOfTheSink(t *testing.T) {
-	if dir, ok := inChild(); ok {
-		full := failCalls(t, syscall.ENOSPC, sys.OpReserve, sys.OpCreate)
-		s, err := Open(dir, quickRetry, WithMemoryLimit(10_000))
-		require.NoError(t, err)
-		slog.SetDefault(slog.New(slog.NewJSONHandler(s, nil)))
-		full.Store(true)
-		go func() {
-			eventually(t, "attempts fail", func() bool { return s.Stats().Failures > 3 })
-			full.Store(false)
-		}()
-		for range 3000 { // at some point this waits for room, with the handler's lock held
-			slog.Info(strings.Repeat("x", 1000))
-		}
-		require.NoError(t, s.Close(bg))
-		return
+	for _, way := range []string{"Write", "Emit"} {
+		t.Run(way, func(t *testing.T) {
+			if dir, ok := inChild(); ok {
+				logThroughAFullDisk(t, dir, way)
+				return
+			}
+			dir := testq.Dir(t)
+			out, err := runChild(t, dir)
+			require.NoError(t, err, out)
+			assert.Contains(t, out, "no space left on device")
+			assert.Equal(t, 3000, len(testq.ReadAll(t, dir)))
+		})
 	}
-	dir := testq.Dir(t)
-	out, err := runChild(t, dir)
-	require.NoError(t, err, out)
-	assert.Contains(t, out, "no space left on device")
-	assert.Len(t, testq.ReadAll(t, dir), 3000)
+}
+
+func logThroughAFullDisk(t *testing.T, dir, way string) {
+	full := failCalls(t, syscall.ENOSPC, sys.OpReserve, sys.OpCreate)
+	s, err := Open(dir, quickRetry, WithMemoryLimit(10_000))
+	require.NoError(t, err)
+	slog.SetDefault(slog.New(slog.NewJSONHandler(map[string]io.Writer{"Write": s, "Emit": emitter{s}}[way], nil)))
+	full.Store(true)
+	go func() {
+		assert.Eventually(t, func() bool { return s.Stats().Failures > 3 }, 20*time.Second, ms)
+		full.Store(false)
+	}()
+	for range 3000 { // at some point this waits for room, with the handler's lock held
+		slog.Info(strings.Repeat("x", 1000))
+	}
+	require.NoError(t, s.Close(bg))
+}
+
+func TestTheAppendersLogGoesTheSameWay(t *testing.T) {
+	var log logBuffer
+	dir, broken := testq.Dir(t), failCalls(t, syscall.EIO, sys.OpSync, sys.OpSyncRange)
+	s := openTestSink(t, dir, log.option(), WithAppender(appender.WithSyncInterval(ms)))
+	broken.Store(true)
+	emit(t, s, "a")
+	eventually(t, "the failed sync is logged", func() bool { return strings.Contains(log.String(), "input/output error") })
+	assert.Contains(t, log.String(), "sink="+string(s.report.tag))
+	broken.Store(false)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -227,18 +226,19 @@ func TestCatchUpRate(t *testing.T) {
 func TestRandomOutagesAndRestarts(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			const total = 400
+			scale := 1 + int(seed%2)*readAheadFrom/2
+			total := uint64(300 * scale)
 			random := rand.New(rand.NewPCG(seed, 0))
-			q, r := newFeed(t, appender.WithSegmentSize(4096)), record(nil)
+			q, r := newFeed(t, appender.WithSegmentSize(int64(scale)<<12)), record(nil)
 			resendQueue, bad := seed%3 > 0, []string{"17", "200", "201"}
 			for q.count(1); q.a.NextIndex() < total; q.count(1) {
-				opts := []Option{WithBatchSize(1 + random.IntN(9)), WithBatchBytes(1 + random.IntN(60))}
+				opts := []Option{WithBatchSize(scale * (1 + random.IntN(9))), WithBatchBytes(scale * (1 + random.IntN(60)))}
 				if resendQueue {
 					opts = append(opts, WithResendQueue(), WithResendPriority(Priority(random.IntN(3)-1)))
 				}
 				ctx, cancel := context.WithCancel(q.timeout())
 				r.set(func(ctx context.Context, b Batch) error {
-					q.count(min(random.IntN(6), max(total-1-int(q.a.NextIndex()), 0)))
+					q.count(min(random.IntN(9*scale), max(int(total)-1-int(q.a.NextIndex()), 0)))
 					if random.IntN(30) == 0 {
 						cancel()
 						return ctx.Err()
@@ -249,9 +249,10 @@ func TestRandomOutagesAndRestarts(t *testing.T) {
 					return refuse(bad...)(ctx, b)
 				})
 				f := q.forwarder(r, opts...)
-				if err := f.CatchUp(ctx); ctx.Err() == nil {
-					require.NoError(t, err)
+				err := f.CatchUp(ctx)
+				for ; err == nil && f.Stats().Lag > 0; err = f.CatchUp(ctx) {
 				}
+				require.True(t, err == nil || errors.Is(err, context.Canceled), err)
 				cancel()
 				require.NoError(t, f.Close(bg))
 			}
@@ -263,20 +264,24 @@ func TestRandomOutagesAndRestarts(t *testing.T) {
 			for _, c := range r.calls() {
 				for _, m := range c.Messages {
 					i := m.Position.Index
-					require.Equal(t, fmt.Sprint(i), string(m.Data))
+					if strconv.FormatUint(i, 10) != string(m.Data) {
+						require.Failf(t, "wrong bytes", "message %d is %q", i, m.Data)
+					}
 					if c.err == nil {
-						require.GreaterOrEqual(t, i, last[c.Resent], "each lane is in order")
-						require.True(t, c.Resent || !failed[i], "message %d failed before", i)
+						if i < last[c.Resent] || failed[i] && !c.Resent {
+							require.Failf(t, "wrong lane or order", "message %d, resent %t, after %d", i, c.Resent, last[c.Resent])
+						}
 						last[c.Resent] = i
 					}
 					failed[i] = failed[i] || errors.Is(c.err, errDown)
 				}
 			}
+			got := r.acked()
 			if resendQueue {
-				assert.ElementsMatch(t, want, r.acked())
-			} else {
-				assert.Equal(t, want, r.acked())
+				slices.Sort(want)
+				slices.Sort(got)
 			}
+			assert.True(t, slices.Equal(want, got), "%d arrived, for %d", len(got), len(want))
 		})
 	}
 }

@@ -37,6 +37,8 @@ type Sink struct {
 	batching   batching
 	sizeHint   int
 	meter      meter
+	streamed   int // bytes delivered into the queue without a break, until streamedAt
+	streamedAt time.Time
 	asleep     bool  // the worker wants to be woken for a new or a full bundle
 	flushing   bool  // a Flush has begun since the last failure
 	failure    error // of the last attempt
@@ -59,8 +61,6 @@ type Sink struct {
 	wake       chan struct{}
 	nextBundle atomic.Pointer[bundle] // a spare that is quicker to get than one from another core's pool
 	spare      sync.Pool              // of *bundle
-	streamed   int                    // bytes delivered without a break, until streamedAt
-	streamedAt time.Time
 	cancel     func()
 	ended      chan struct{} // closed when the worker has ended
 	endErr     error
