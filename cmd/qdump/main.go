@@ -73,7 +73,7 @@ func rootArgs(root *cobra.Command, args []string) error {
 	if len(args) > 1 {
 		if _, err := os.Stat(args[0]); err != nil {
 			if near := root.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or ")) //nolint:staticcheck // a question for the user
+				return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))
 			}
 			return fmt.Errorf("%q is neither a command nor a directory", args[0])
 		}

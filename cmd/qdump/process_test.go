@@ -81,6 +81,15 @@ func (p *process) signal(sig os.Signal) {
 	require.NoError(p.t, p.cmd.Process.Signal(sig), p.stderr.String())
 }
 
+func (p *process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 // wait returns the exit code, or -1 if a signal killed the process.
 func (p *process) wait() int {
 	p.t.Helper()

@@ -142,7 +142,8 @@ func TestSignalInABurstLosesNothingThatWasRead(t *testing.T) {
 
 func TestSecondSignalQuitsAtOnceAndSaysWhatItAbandons(t *testing.T) {
 	t.Parallel()
-	dir, _ := bigQueue(t)
+	dir := testq.Dir(t)
+	run(t, strings.Repeat(strings.Repeat("x", 1000)+"\n", 1000), "append", dir)
 	p, r := startIntoPipe(t, dir, "--name", "stuck")
 	readBytes(t, r, 1) // the first chunk is larger than the pipe, so qdump is now stuck in a write
 	p.signal(syscall.SIGINT)
@@ -157,13 +158,18 @@ func TestInterruptedDumpResumesExactly(t *testing.T) {
 	t.Parallel()
 	dir, text := bigQueue(t)
 	for name, flags := range map[string][]string{"serial": nil, "parallel": {"--parallel=2"}} {
-		p, r := startIntoPipe(t, append(flags, dir, "--name", name)...)
-		first := readBytes(t, r, 1)
-		p.signal(syscall.SIGINT)
-		rest, err := io.ReadAll(r)
-		require.NoError(t, err)
-		assert.Equal(t, 130, p.wait())
-		assert.True(t, text == first+string(rest)+run(t, "", dir, "--name", name), name)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p, r := startIntoPipe(t, append(flags, dir, "--name", name)...)
+			first := readBytes(t, r, 1)
+			p.signal(syscall.SIGINT)
+			// With the pipe left full, it cannot run to the end before it hears the signal.
+			waitFor(t, "the signal is heard", func() bool { return p.stderr.String() != "" || p.hasEnded() })
+			rest, err := io.ReadAll(r)
+			require.NoError(t, err)
+			assert.Equal(t, 130, p.wait())
+			assert.True(t, text == first+string(rest)+run(t, "", dir, "--name", name))
+		})
 	}
 }
 
@@ -189,7 +195,7 @@ func TestNameCommitsOnlyWhatTheReaderTook(t *testing.T) {
 	readBytes(t, r, 7*lineBytes+5)
 	r.Close()
 	assert.Zero(t, p.wait())
-	assert.Equal(t, 7, tailerNext(t, dir))
+	require.Equal(t, 7, tailerNext(t, dir))
 
 	// A follower commits while it is idle, so a kill repeats nothing.
 	p, r = startIntoPipe(t, dir, "--name", "head", "-f")

@@ -32,7 +32,7 @@ type JSONEncoder struct {
 
 // Append appends one JSON line, with its newline.
 func (e *JSONEncoder) Append(dst []byte, pos core.Position, t time.Time, msg []byte) []byte {
-	if pos.Epoch != e.epoch || t != e.time || e.epochText == nil { //nolint:staticcheck // == is cheaper, and a needless refresh is harmless
+	if pos.Epoch != e.epoch || t != e.time || e.epochText == nil { // != is cheaper than Equal, and a needless refresh is harmless
 		e.epoch, e.epochText = pos.Epoch, appendEpoch(e.epochText[:0], pos.Epoch)
 		e.time, e.timeText = t, appendTime(e.timeText[:0], t)
 	}

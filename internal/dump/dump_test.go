@@ -27,8 +27,9 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 var noon = time.Date(2027, 1, 31, 12, 0, 0, 0, time.UTC)
 
 type stored struct {
-	text string
-	time time.Time
+	text    string
+	time    time.Time
+	matches []string // of patterns
 }
 
 // mixedQueue has single messages, small batches, and a batch and a message larger than a chunk, in several segments.
@@ -43,7 +44,7 @@ func mixedQueue(t *testing.T) (dir string, all []stored) {
 			if i == 40 {
 				padding = chunkBytes
 			}
-			all = append(all, stored{fmt.Sprintf("%d%s%c", i, strings.Repeat(".", padding), 'a'+i%26), clock.Now()})
+			all = append(all, stored{fmt.Sprintf("%d%s%c", i, strings.Repeat(".", padding), 'a'+i%26), clock.Now(), nil})
 			msgs = append(msgs, []byte(all[i].text))
 		}
 		var err error
@@ -56,6 +57,14 @@ func mixedQueue(t *testing.T) (dir string, all []stored) {
 		clock.Add(time.Second)
 	}
 	require.NoError(t, a.Close())
+	for _, p := range patterns {
+		re := regexp.MustCompile(p)
+		for i := range all {
+			if re.MatchString(all[i].text) {
+				all[i].matches = append(all[i].matches, p)
+			}
+		}
+	}
 	return dir, all
 }
 
@@ -68,7 +77,8 @@ func printed(t require.TestingT, j *Job, file string) []string {
 	require.NoError(t, j.Run(context.Background()))
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
-	lines := strings.Fields(string(text))
+	lines := strings.Split(string(text), "\n")
+	lines = lines[:len(lines)-1]
 	require.EqualValues(t, len(lines), j.Printed())
 	return lines
 }
@@ -80,22 +90,20 @@ func maybe[T any](t *rapid.T, label string, g *rapid.Generator[T], otherwise T) 
 	return otherwise
 }
 
-// drawFilter returns a filter, and what it should keep.
-func drawFilter(t *rapid.T) (*match.Filter, func(string) bool) {
-	// "a1" and "z\x20" are found only across the end of a message and the length of the next.
-	patterns := rapid.SampledFrom([]string{"77", "q", "^12", "x$|000", `\d[a-c]`, "a1", "z ", "absent"})
-	include, exclude := rapid.SliceOfN(patterns, 0, 2).Draw(t, "include"), rapid.SliceOfN(patterns, 0, 1).Draw(t, "exclude")
+// "z " can lie only across the end of one message and the length of the next.
+var patterns = []string{"77", "q", "^12", "x$|000", `^\d\d\d\D`, "z ", "absent"}
+
+// drawFilter returns a filter, and which messages it should keep.
+func drawFilter(t *rapid.T) (*match.Filter, func(stored) bool) {
+	pattern := rapid.SampledFrom(patterns)
+	include, exclude := rapid.SliceOfN(pattern, 0, 2).Draw(t, "include"), rapid.SliceOfN(pattern, 0, 1).Draw(t, "exclude")
 	f, err := match.New(include, exclude, match.Options{})
 	require.NoError(t, err)
-	in, out := regexp.MustCompile(strings.Join(include, "|")), regexp.MustCompile(strings.Join(exclude, "|"))
-	return f, func(s string) bool {
-		s = padding.Replace(s)
-		return in.MatchString(s) && (len(exclude) == 0 || !out.MatchString(s))
+	return f, func(m stored) bool {
+		matches := func(p string) bool { return slices.Contains(m.matches, p) }
+		return (len(include) == 0 || slices.ContainsFunc(include, matches)) && !slices.ContainsFunc(exclude, matches)
 	}
 }
-
-// padding shortens runs of dots, which no pattern looks into, to keep the model quick.
-var padding = strings.NewReplacer(strings.Repeat(".", 16), ".")
 
 func TestSelectionsAgreeWithASlice(t *testing.T) {
 	dir, all := mixedQueue(t)
@@ -110,13 +118,13 @@ func TestSelectionsAgreeWithASlice(t *testing.T) {
 			Last: maybe(t, "last", index, Unbounded), Limit: maybe(t, "limit", index, Unbounded),
 			Reverse: rapid.Bool().Draw(t, "reverse"),
 		}}
-		var keep func(string) bool
+		var keep func(stored) bool
 		j.Filter, keep = drawFilter(t)
 
 		var want []string
 		for i, m := range all {
 			if (j.First == nil || uint64(i) >= *j.First) && uint64(i) < j.Next &&
-				!m.time.Before(j.Since) && (j.Until.IsZero() || !m.time.After(j.Until)) && keep(m.text) {
+				!m.time.Before(j.Since) && (j.Until.IsZero() || !m.time.After(j.Until)) && keep(m) {
 				want = append(want, m.text)
 			}
 		}
@@ -146,7 +154,7 @@ func TestANameGetsEveryMessageAcrossRuns(t *testing.T) {
 			}, file)...)
 		}
 		for _, m := range all {
-			if keep(m.text) {
+			if keep(m) {
 				want = append(want, m.text)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/chronq/chronq/queue"
@@ -64,6 +65,10 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 	if j.First != nil {
 		if sp.first = *j.First; sp.first > end && !j.Follow {
 			return sp, fmt.Errorf("index %d is %w: %s", sp.first, queue.ErrOutOfRange, holdings(oldest, end))
+		}
+		// What lies before a single segment is not in view, which is not to say deleted.
+		if info, err := os.Stat(j.Path); err == nil && !info.IsDir() {
+			sp.first = max(sp.first, oldest)
 		}
 	}
 	if !j.Since.IsZero() {

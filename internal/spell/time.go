@@ -56,7 +56,7 @@ func ParseAge(s string) (time.Duration, error) {
 		}
 		// To systemd M is a month, and taking it for a minute would make retention delete nearly all.
 		if terms == 0 && m[0] == rest && m[2] == "m" && strings.Contains(s, "M") {
-			return 0, fmt.Errorf("M has two meanings: write %smin or %smo", m[1], m[1])
+			return 0, fmt.Errorf("a capital M has two meanings: write %smin or %smo", m[1], m[1])
 		}
 		n, err := scale(m[1], int64(ageUnit(m[2])))
 		if err != nil || n > math.MaxInt64-total {
