@@ -121,6 +121,12 @@ func (h *heat) race(open []step, steps ...step) ([]worker.Span, error) {
 	if _, err := h.inTurn(open...); err != nil {
 		return nil, err
 	}
+	if len(steps) > 1 { // left to itself, the scheduler may keep both on one processor for milliseconds
+		if err := h.workers[1].Pin(true); err != nil {
+			return nil, err
+		}
+		defer func() { _ = h.workers[1].Pin(false) }() // it may have been killed
+	}
 	var (
 		spans   = make([]worker.Span, len(steps))
 		start   = sys.Now() + int64(lead)

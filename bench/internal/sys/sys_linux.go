@@ -1,8 +1,10 @@
 package sys
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +21,25 @@ func SyncData(f *os.File) error { return unix.Fdatasync(int(f.Fd())) }
 
 // Evict drops from the page cache those pages of f that are clean and not mapped.
 func Evict(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
+// Pin keeps all threads of a process on the last processor that this one may use or, if not alone, lets them use them all.
+func Pin(pid int, alone bool) error {
+	var set unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &set); err != nil {
+		return err
+	}
+	for cpu := 0; alone && set.Count() > 1; cpu++ {
+		set.Clear(cpu)
+	}
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	for _, thread := range threads {
+		tid, _ := strconv.Atoi(thread.Name())
+		if e := unix.SchedSetaffinity(tid, &set); e != nil && !errors.Is(e, unix.ESRCH) {
+			return e
+		}
+	}
+	return err
+}
 
 // FileSystem names the kind of file system that holds dir.
 func FileSystem(dir string) string {

@@ -21,6 +21,9 @@ func SyncData(f *os.File) error { return f.Sync() }
 // Evict needs Linux.
 func Evict(*os.File) error { return errLinuxOnly }
 
+// Pin leaves it to the system.
+func Pin(int, bool) error { return nil }
+
 // FileSystem is known only on Linux.
 func FileSystem(string) string { return "unknown" }
 

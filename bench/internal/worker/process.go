@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/chronq/chronq/bench/internal/sys"
 )
 
 // patience is far longer than any command takes. A follower that misses a
@@ -52,6 +54,9 @@ func (p *Process) Do(c Command) (span Span, err error) {
 	}
 	return span, nil
 }
+
+// Pin gives the worker one processor to stay on or, if not alone, all of them again.
+func (p *Process) Pin(alone bool) error { return sys.Pin(p.cmd.Process.Pid, alone) }
 
 // Kill ends the worker at once; Stop must still follow.
 func (p *Process) Kill() { _ = p.cmd.Process.Kill() } // it may have ended by itself
