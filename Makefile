@@ -1,0 +1,79 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+PLATFORMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+CORE = ./roll ./internal/layout ./appender ./tailer ./queue
+FUZZTIME ?= 5m
+ROW ?= append
+
+.PHONY: build demo test test-portable test-race test-arm64 test-faults test-interop fuzz vet lint bench bench-peers profile dist clean
+
+build:
+	$(BUILD) -o bin/qdump ./cmd/qdump
+
+demo: build
+	go run ./examples/demo -qdump bin/qdump
+
+test:
+	go test ./...
+
+# The fallbacks that macOS and other processors get.
+test-portable:
+	go test -tags portable $(CORE) ./fuzz ./sink ./internal/match
+
+test-race:
+	go test -race -timeout 30m ./...
+
+# Needs qemu-user.
+test-arm64:
+	CHRONQ_TEST_EMULATED=1 GOARCH=arm64 go test -exec qemu-aarch64 -timeout 30m $(CORE) ./fuzz
+
+# Real power cuts and full disks, on images of its own. Needs root; it skips, and says so, where it may not mount.
+test-faults:
+	go test -tags faults -count 1 -v -run 'Real|NoFreeByte|AFullDiskAtOpen|ReadOnlyMount|OwnImage' ./fuzz
+
+# Installs Mosquitto if it is missing, which needs root and apt. The tests start their own broker on loopback.
+test-interop:
+	PATH="$$PATH:/usr/sbin"; command -v mosquitto && command -v mosquitto_sub || \
+		{ apt-get update && apt-get install -y mosquitto mosquitto-clients; }
+	PATH="$$PATH:/usr/sbin" go test -tags interop -count 1 ./sink/e2e
+
+fuzz:
+	set -e; for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 30x ./fuzz; \
+	done
+
+vet:
+	go build ./...
+	go vet -tags faults,interop ./...
+	go vet -tags portable ./...
+	GOOS=darwin GOARCH=arm64 go vet ./...
+	go -C bench vet ./...
+
+lint:
+	golangci-lint run ./...
+	golangci-lint run --build-tags portable ./...
+	cd bench && golangci-lint run ./...
+
+bench:
+	go -C bench run .
+
+bench-peers:
+	go -C bench run . -contenders all
+
+# make profile ROW=read, or ROW='forwardbench BenchmarkForwardHTTP'. FLAME= leaves out the flame graph.
+FLAME ?= -flame
+profile:
+	cd bench && ./profile.sh $(FLAME) $(ROW)
+
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=qdump-$(VERSION)-$$platform; \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o dist/$$name/qdump ./cmd/qdump; \
+		cp -R LICENSE README.md docs dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+
+clean:
+	rm -rf bin dist bench/out
