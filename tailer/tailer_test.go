@@ -167,8 +167,9 @@ func TestBackward(t *testing.T) {
 	}
 
 	var last tailer.Message
-	for last = range r.Backward() {
-		if last.Index == 3 {
+	for msg, err := range r.Backward() {
+		require.NoError(t, err)
+		if last = msg; last.Index == 3 {
 			break
 		}
 	}

@@ -54,6 +54,8 @@ func (r *Run) Take(at *Place, msgs []Message) int {
 func (p *Pen) PublishMessage(msg []byte) { publishMessage(p, msg) }
 
 // publishLong is where publishMessage goes with a message that is not short, or does not fit.
+//
+//nolint:unused // the assembly jumps here
 func publishLong(p *Pen, msg []byte) {
 	if !canFold || len(msg) < foldUnit {
 		p.publishMessagePortable(msg)
