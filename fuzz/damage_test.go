@@ -138,15 +138,12 @@ func (d *damaged) move() {
 
 // marksSurvive reports whether the files still say how much was durable.
 func (d *damaged) marksSurvive() bool {
-	for i, b := range d.files {
-		marks := d.sound.files[i][layout.MarkOffset(0):][:2*sectorSize]
-		if d.headers[i].First < d.durable && (len(b) < layout.HeadSize || !bytes.Equal(b[layout.MarkOffset(0):][:len(marks)], marks)) {
-			if i == len(d.files)-1 || d.headers[i+1].First >= d.durable { // the last with a mark
-				return false
-			}
-		}
+	last := len(d.files) - 1 // with a mark
+	for d.headers[last].First >= d.durable {
+		last--
 	}
-	return true
+	from, to := layout.MarkOffset(0), layout.MarkOffset(1)+sectorSize
+	return len(d.files[last]) >= layout.HeadSize && bytes.Equal(d.files[last][from:to], d.sound.files[last][from:to])
 }
 
 // intact returns the durable indexes whose frames and segment headers are as they were.

@@ -230,6 +230,8 @@ func TestIndexIsAsDurableAsItsFrames(t *testing.T) {
 			// The marks reach the disk by luck, and the index only by a sync.
 			rig, dir := staged(t, func(_ string, part int) bool { return part < layout.HeadSize })
 			a := testq.Appender(t, dir, onRequest)
+			_, err := a.Append(make([]byte, 8<<20)) // so that the index goes on past the page of the marks
+			require.NoError(t, err)
 			for range 2 {
 				require.NoError(t, a.Sync())
 				appendEqual(t, a, "old", 70)
@@ -242,7 +244,7 @@ func TestIndexIsAsDurableAsItsFrames(t *testing.T) {
 				require.NoError(t, a.Sync())
 			}
 			rig.crash(true, a)
-			require.EqualValues(t, 140, requireSound(t, dir).Messages)
+			require.EqualValues(t, 141, requireSound(t, dir).Messages)
 		})
 	}
 }
