@@ -71,7 +71,8 @@ func (a *Appender) AppendAll(msgs [][]byte) (first uint64, err error) {
 
 // AppendInPlace lets encode write one message straight into the mapped file, and return its length.
 // The window has maxBytes bytes of any content, and is valid until encode returns. An error or a
-// panic from encode publishes nothing and is passed on. encode must not call the appender.
+// panic from encode publishes nothing and is passed on. encode must not call the appender,
+// nor wait for input: other appends, and syncs of earlier messages, wait for it.
 func (a *Appender) AppendInPlace(maxBytes int, encode func(window []byte) (n int, err error)) (index uint64, err error) {
 	if err := checkMessage(maxBytes); err != nil {
 		return 0, err

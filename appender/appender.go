@@ -132,7 +132,11 @@ func (a *Appender) startEpoch() error {
 		return err
 	}
 	// Epochs follow the clock so that a queue restored from a backup does not use one again.
-	now := max(a.clock.millis(0), end.Millis)
+	now := a.clock.millis(0)
+	if ahead := time.Duration(end.Millis-now) * time.Millisecond; ahead > time.Minute {
+		a.log().Warn("chronq's times never go back, so they and its cycles stand still until the clock catches up", "queue", a.dir.Path, "ahead", ahead)
+	}
+	now = max(now, end.Millis)
 	a.id, a.epoch, a.recovery, a.bell = end.Queue, max(end.Epoch+1, uint64(now)), end.Recovery, a.bells.Visible
 	h := layout.Header{Queue: a.id, Number: end.Name.Number + 1, Epoch: a.epoch, EpochFirst: end.Next, First: end.Next, BaseMillis: now}
 	w, cycleEnd, err := a.begin(h, a.segmentSize, true)
@@ -170,6 +174,9 @@ func (a *Appender) Close() (err error) {
 }
 
 func (a *Appender) close() error {
+	if a.retention.Enabled() { // a long trim must not put off the sync
+		_ = a.Sync() // a failure is kept, and reported below
+	}
 	a.lock.Lock()
 	err := a.usable()
 	a.closed = true

@@ -18,7 +18,8 @@ type BatchAppender interface {
 	// For each it skips 4 bytes, writes the data, then goes back and sets the 4-byte little-endian length.
 	// It returns count<<32 | length, where length includes those prefixes, or 0 to append nothing.
 	//
-	// The bytes at addr may hold anything, and are valid until it returns. It must not call the appender.
+	// The bytes at addr may hold anything, and are valid until it returns. It must not call the appender,
+	// nor wait for input: other appends, and syncs of earlier messages, wait for it.
 	WriteMessages(addr unsafe.Pointer, maxBytes, maxMsgs int) uint64
 }
 

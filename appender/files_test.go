@@ -3,6 +3,7 @@ package appender_test
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -122,6 +123,21 @@ func TestSegmentsAreTheTruth(t *testing.T) {
 	require.NoError(t, a.Close())
 	testq.Write(t, dir, 1)
 	testq.Expect(t, testq.Tailer(t, dir), 0, 401)
+}
+
+func TestAnAppenderLeavesAQueueThatTookItsPathAlone(t *testing.T) {
+	dir := testq.Dir(t)
+	moved := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 1}), appender.WithLogger(slog.New(slog.DiscardHandler)))
+	testq.Fill(t, moved, 10)
+	require.NoError(t, os.Rename(dir, dir+".old"))
+	testq.Write(t, dir, 300, small)
+	for range 2 {
+		_, err := moved.Append(make([]byte, 5000))
+		require.ErrorContains(t, err, "was moved")
+	}
+	require.NoError(t, moved.Close())
+	testq.Expect(t, testq.Tailer(t, dir), 0, 300)
+	assert.Len(t, testq.ReadAll(t, dir+".old"), 10)
 }
 
 func TestACutWakeFileDoesNoHarm(t *testing.T) {

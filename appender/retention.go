@@ -33,8 +33,7 @@ func (a *Appender) trim(reported *string) bool {
 	if a.now != nil {
 		now = a.now
 	}
-	dir := store.Dir{Path: a.dir.Path, Mode: a.mode}
-	t, err := dir.Trim(a.retention, now(), store.TrimNoWait)
+	t, err := a.dir.View().Trim(a.retention, now(), store.TrimNoWait)
 	if errors.Is(err, core.ErrLocked) {
 		return false
 	}

@@ -1,6 +1,8 @@
 package appender
 
 import (
+	"errors"
+	"io/fs"
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -106,17 +108,20 @@ func (a *Appender) backlogLimit() int {
 
 // begin starts the segment that h describes, from the spare if there is one. It returns the Unix time at which its period ends.
 func (a *Appender) begin(h layout.Header, capacity int, durable bool) (w *store.Writer, cycleEnd int64, err error) {
+	start, end := a.cycle.Period(time.UnixMilli(h.BaseMillis))
+	name := roll.NewName(h.Number, start)
+	h.Salt = store.NewSalt()
 	if capacity == a.segmentSize {
-		w = a.spare.Swap(nil)
-	}
-	if w == nil {
-		if w, err = a.dir.Prepare(capacity); err != nil {
-			return nil, 0, err
+		if w = a.spare.Swap(nil); w != nil {
+			if err = w.Begin(h, name, durable); !errors.Is(err, fs.ErrNotExist) { // else somebody tidied it away
+				return w, end.UnixMilli(), err
+			}
 		}
 	}
-	start, end := a.cycle.Period(time.UnixMilli(h.BaseMillis))
-	h.Salt = store.NewSalt()
-	return w, end.UnixMilli(), w.Begin(h, roll.NewName(h.Number, start), durable)
+	if w, err = a.dir.Prepare(capacity); err != nil {
+		return nil, 0, err
+	}
+	return w, end.UnixMilli(), w.Begin(h, name, durable)
 }
 
 func (a *Appender) use(w *store.Writer, cycleEnd int64) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"iter"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -263,6 +264,48 @@ func TestAFileCutUnderATailerIsAnError(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestABatchCutUnderATailerGivesNoWrongMessage(t *testing.T) {
+	dir := t.TempDir()
+	a := testq.Appender(t, dir)
+	_, err := a.AppendAll(slices.Repeat([][]byte{[]byte("0123456789\x00")}, 20))
+	require.NoError(t, err)
+	require.NoError(t, a.Close())
+	batch := frames(t, dir)[0]
+	forward, bulk, backward := testq.Tailer(t, dir), testq.Tailer(t, dir), testq.Tailer(t, dir)
+	require.NoError(t, backward.MoveToEnd())
+	older, stop := iter.Pull2(backward.Backward())
+	defer stop()
+	_, backErr, _ := older()
+	_, _, err = forward.TryNext()
+	_, _, bulkErr := bulk.TryNext()
+	require.NoError(t, errors.Join(backErr, err, bulkErr))
+
+	require.NoError(t, os.Truncate(batch.File, batch.Offset+44))
+	_, _, err = forward.TryNext()
+	assert.ErrorAs(t, err, new(*queue.DamageError))
+	_, err, _ = older()
+	assert.ErrorAs(t, err, new(*queue.DamageError))
+	packed, _ := bulk.RestOfBatch()
+	assert.Empty(t, packed)
+}
+
+func TestRepairKeepsOtherFilesAndPrivacy(t *testing.T) {
+	dir, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
+	require.NoError(t, os.Chmod(dir, 0o755))
+	testq.Write(t, dir, 5, appender.WithFileMode(0o600))
+	testq.Write(t, filepath.Join(dir, "dead", "out"), 3)
+	require.NoError(t, queue.SetTailer(dir, "a", 1))
+	require.NoError(t, os.Symlink(t.TempDir(), link))
+	_, err := queue.Repair(t.Context(), dir, link, nil)
+	require.NoError(t, err)
+	assert.Len(t, testq.ReadAll(t, filepath.Join(link, "dead", "out")), 3)
+	for path := range contents(t, link+"/") {
+		st, err := os.Stat(path)
+		require.NoError(t, err)
+		assert.EqualValues(t, 0o600, st.Mode(), path)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 // Repair copies all that is intact in the queue in dir to a new queue in newDir, and leaves the original alone.
 // Every intact frame keeps its index, named tailers keep their places, and what is lost becomes gaps.
-// A tailer whose position is damaged starts again at the oldest message.
+// A tailer whose position is damaged starts again at the oldest message. Other files, such as dead letters, are copied as they are.
 //
 // newDir must be empty or not exist, and appears only when it is complete. progress is as for [Verify].
 func Repair(ctx context.Context, dir, newDir string, progress func(done, total int64)) (Report, error) {
@@ -53,6 +53,13 @@ func checkDestination(dir, newDir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if target, err := filepath.EvalSymlinks(abs); err == nil {
+		abs = target
+		st, _ := sys.Stat(abs)
+		if parent, _ := sys.Stat(filepath.Dir(abs)); st.Device != parent.Device {
+			return "", fmt.Errorf("%q is a mount point, which repair cannot replace: choose a directory inside it", newDir)
+		}
+	}
 	if strings.HasPrefix(abs+"/", dir+"/") {
 		return "", fmt.Errorf("%q is in the queue, which repair leaves alone: choose a directory outside it", newDir)
 	}
@@ -80,5 +87,8 @@ func (r *Report) rebuild(ctx context.Context, d *store.Dir, path string, progres
 	if err := r.run(ctx, d, scan); err != nil {
 		return err
 	}
-	return b.Finish(scan.Next, tailers)
+	if err := b.Finish(scan.Next, tailers); err != nil {
+		return err
+	}
+	return b.CopyOthers(d)
 }

@@ -34,9 +34,14 @@ func moveTailer(dir, name string, register bool, find func(*store.Dir) (store.Re
 	if err != nil {
 		return err
 	}
-	r, next, err := find(d)
-	r.Close()
-	if err != nil {
+	place := func() (layout.Saved, error) {
+		r, next, err := find(d)
+		if r.Close(); err != nil {
+			return layout.Saved{}, err
+		}
+		return layout.Saved{Epoch: r.Seg.Epoch, Next: next}, nil
+	}
+	if _, err := place(); err != nil { // a bad index must not register the name
 		return err
 	}
 	b, err := d.OpenBookmark(name, register)
@@ -44,15 +49,7 @@ func moveTailer(dir, name string, register bool, find func(*store.Dir) (store.Re
 		return err
 	}
 	defer b.Close()
-	for range 2 { // both slots, so that damage to one cannot bring the old place back
-		if err := b.Save(layout.Saved{Epoch: r.Seg.Epoch, Next: next}); err != nil {
-			return err
-		}
-		if err := b.Sync(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return b.Set(place)
 }
 
 // RemoveTailer forgets a name, so that retention no longer waits for it.

@@ -92,8 +92,12 @@ func (b *backward) load() error {
 			return r.Seg.Damage(r.At, layout.ErrBlank.Error())
 		}
 		switch run = r.Run(f.Index); f.Kind {
+		case layout.KindMessage: // alone, for a later one of its handful may be what faults
+			b.pieces = append(b.pieces, piece{run: run, at: r.At})
+			r.At, run.Next = f.After(), f.Index+1
 		case layout.KindBatch:
-			r.At, run.Batch = f.After(), layout.Messages(f.Body)
+			r.At = f.After()
+			_ = sys.Guard(func() { run.Open(f.Body, 0) }) // then it holds too few
 		case layout.KindGap:
 			r.At, run.Next = f.After(), f.Index+f.Count
 			b.pieces = append(b.pieces, piece{gap: &core.GapError{First: f.Index, Next: min(run.Next, b.end), Repaired: true}})
@@ -116,14 +120,18 @@ func (b *backward) unpack(p *piece) bool {
 	}
 	place := layout.Place{Offset: p.at.Offset, Index: p.run.Next}
 	n := b.take(&p.run, &p.at)
-	for i := n - 1; i >= 0 && p.run.Next >= b.end; i-- {
+	witness, intact := p.run.Witness, true
+	if p.at.Offset > place.Offset { // frames of their own, not a batch
+		intact = sys.Guard(func() { witness = layout.Watch(p.run.Mem[:p.at.Offset]) }) == nil
+	}
+	for i := n - 1; i >= 0 && intact && p.run.Next >= b.end; i-- {
 		msg := &b.msgs[i]
 		if b.t.closed.Load() {
 			b.yield(Message{}, errClosed)
 			return false
 		}
-		// A file that was cut meanwhile must fault here, and not in the caller.
-		if sys.Guard(func() { layout.Word(p.run.Mem, p.at.Offset-4) }) != nil {
+		// A file that was cut meanwhile must show here, and not in the caller.
+		if sys.Guard(func() { intact = witness.Intact() }) != nil || !intact {
 			break
 		}
 		if b.end--; !b.yield(Message(*msg), nil) {

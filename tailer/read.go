@@ -92,7 +92,8 @@ func (t *Tailer) take() bool {
 		h.from = t.run.Batch
 	}
 	_ = sys.Guard(func() { n = t.run.Take(&t.reader.At, h.room()) }) // the slow path meets the same fault, and judges it
-	if h.hold(n); t.closed.Load() {                                  // Close may have expired the hand just before it was filled
+	h.hold(n)
+	if t.closed.Load() { // Close may have expired the hand just before it was filled
 		h.drop()
 	}
 	return h.left() > 0
@@ -144,10 +145,8 @@ func (t *Tailer) trySlowly() (bool, error) {
 			run.Next++
 			return true, nil
 		}
-		run.Batch, t.batchAt = layout.Messages(f.Body), f.Offset
-		if run.Next > f.Index {
-			run.Batch = skipMessages(run.Batch, run.Next-f.Index)
-		}
+		t.batchAt = f.Offset
+		_ = sys.Guard(func() { run.Open(f.Body, run.Next-f.Index) }) // then it holds too few, which the next round reports
 		if t.take() {
 			return true, nil
 		} else if t.closed.Load() {
@@ -165,27 +164,14 @@ func (t *Tailer) RestOfBatch() (packed []byte, count int) {
 		return nil, 0
 	}
 	end := t.reader.At.Index
-	packed, count = skipMessages(h.from, uint64(h.given)), int(end-t.NextIndex())
+	count = int(end - t.NextIndex())
+	_ = sys.Guard(func() { packed = t.run.Skip(h.from, uint64(h.given)) }) // the next read reports it
 	if len(packed) == 0 {
 		return nil, 0
 	}
 	t.run.Batch, t.run.Next = nil, end
 	h.drop()
 	return packed, count
-}
-
-// skipMessages returns the batch without its first n messages: empty, but not nil, if it does not hold them.
-func skipMessages(batch []byte, n uint64) []byte {
-	ok := true
-	err := sys.Guard(func() {
-		for ; n > 0 && ok; n-- {
-			_, batch, ok = layout.CutPrefixed(batch)
-		}
-	})
-	if err != nil || !ok {
-		return []byte{}
-	}
-	return batch
 }
 
 func (t *Tailer) gap(next uint64, repaired bool) error {

@@ -123,6 +123,18 @@ func TestOnlyASleepingTailerCostsTheAppenderACall(t *testing.T) {
 	assert.Equal(t, rung, bell())
 }
 
+func TestAQueueThatWasReplacedIsAnError(t *testing.T) {
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 1)
+	r := testq.Tailer(t, dir)
+	testq.Expect(t, r, 0, 1)
+	require.NoError(t, os.RemoveAll(dir))
+	testq.Write(t, dir, 5)
+	_, err := r.Next(t.Context())
+	require.ErrorContains(t, err, "deleted")
+	require.ErrorIs(t, r.MoveTo(0), queue.ErrNoQueue)
+}
+
 func TestWaitingInADeletedQueueIsAnError(t *testing.T) {
 	eachWayToWait(t, func(t *testing.T, opts ...tailer.Option) {
 		dir := t.TempDir()

@@ -39,15 +39,11 @@ func sumWords(seed uint32, b []byte) uint32 {
 	return sumWordsPortable(seed, b)
 }
 
-// Take fills msgs, which is not empty, from the batch or, moving at, from the sound message frames there, and
-// returns how many it took. It may stop early, and takes none only where ReadFrame has to look.
-func (r *Run) Take(at *Place, msgs []Message) int {
-	if hasCRC {
-		if n := takeShort(r, at, msgs); n > 0 {
-			return n
-		}
+func takeTuned(r *Run, at *Place, msgs []Message) int {
+	if !hasCRC {
+		return 0
 	}
-	return r.takePortable(at, msgs)
+	return takeShort(r, at, msgs)
 }
 
 // PublishMessage copies msg into a frame, and shows it to tailers.

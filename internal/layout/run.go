@@ -1,5 +1,7 @@
 package layout
 
+import "bytes"
+
 // Message has the fields of tailer.Message. The assembly for Take relies on their order.
 type Message struct {
 	Index     uint64
@@ -16,6 +18,50 @@ type Run struct {
 
 	Salt, Epoch uint64
 	BaseMillis  int64
+
+	Witness Witness // of the batch
+}
+
+// A Witness tells whether verified bytes have since been cut from their file. A cut leaves zeros up
+// to the end of its page and faults after that, so it is enough to watch the last byte that is not zero.
+type Witness []byte
+
+// Watch returns the witness of b, which is not all zeros.
+func Watch(b []byte) Witness { return b[max(len(bytes.TrimRight(b, "\x00"))-1, 0):] }
+
+// Intact reports false, or faults, if the bytes were cut.
+func (w Witness) Intact() bool { return len(w) == 0 || w[0] != 0 && (len(w) == 1 || w[len(w)-1] == 0) }
+
+// Open makes the verified body of a batch the one to take from, less its first skip messages.
+// If it does not hold those, Batch is empty but not nil. So it is after a fault.
+func (r *Run) Open(body []byte, skip uint64) {
+	r.Batch, r.Witness = []byte{}, nil
+	r.Witness = Watch(body)
+	r.Batch = r.Skip(Messages(body), skip)
+}
+
+// Skip returns a part of the batch without its first n messages, or nothing if it does not hold them.
+func (r *Run) Skip(batch []byte, n uint64) []byte {
+	ok := r.Witness.Intact()
+	for ; n > 0 && ok; n-- {
+		_, batch, ok = CutPrefixed(batch)
+	}
+	if !ok {
+		return []byte{}
+	}
+	return batch
+}
+
+// Take fills msgs, which is not empty, from the batch or, moving at, from the sound message frames there, and
+// returns how many it took. It may stop early, and takes none only where ReadFrame has to look.
+func (r *Run) Take(at *Place, msgs []Message) int {
+	if r.Next < at.Index && !r.Witness.Intact() {
+		return 0
+	}
+	if n := takeTuned(r, at, msgs); n > 0 {
+		return n
+	}
+	return r.takePortable(at, msgs)
 }
 
 // takeBytes bounds what takePortable verifies ahead, so that it is still in cache when the caller gets to it.

@@ -68,6 +68,10 @@ func (d *Dir) OpenBookmark(name string, register bool) (*Bookmark, error) {
 			return nil, fmt.Errorf("%w as %q in %q", core.ErrNoTailer, name, d.Path)
 		}
 		f, err = d.register(name)
+	} else if err == nil {
+		if err = spelledSo(lock.Path(), name); err != nil {
+			f.Close()
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -90,6 +94,16 @@ func (d *Dir) OpenBookmark(name string, register bool) (*Bookmark, error) {
 		return nil, err
 	}
 	return b, nil
+}
+
+// spelledSo checks that the name's file is its own. Where a file system ignores case, two names would share a position.
+func spelledSo(dir, name string) error {
+	found := false
+	err := sys.List(dir, func(file string) { found = found || file == name+savedSuffix })
+	if err == nil && !found {
+		return fmt.Errorf("%w %q: this file system takes it for another tailer's name", core.ErrBadName, name)
+	}
+	return err
 }
 
 // lockTailers takes the lock that keeps trim and changes to the set of names apart.
@@ -207,6 +221,22 @@ func (b *Bookmark) Save(s layout.Saved) error {
 
 // Sync makes the last Save durable.
 func (b *Bookmark) Sync() error { return b.file.Sync() }
+
+// Set saves, durably, the position that find returns. No trim comes between the two.
+func (b *Bookmark) Set(find func() (layout.Saved, error)) error {
+	lock, err := b.dir.lockTailers(true)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	s, err := find()
+	for i := 0; i < 2 && err == nil; i++ { // both slots, so that damage to one cannot bring the old place back
+		if err = b.Save(s); err == nil {
+			err = b.Sync()
+		}
+	}
+	return err
+}
 
 // Remove deletes the name, durably. The caller still closes the bookmark.
 func (b *Bookmark) Remove() error {

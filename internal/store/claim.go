@@ -33,11 +33,29 @@ func Claim(path string, mode fs.FileMode) (d *Dir, lock *sys.File, err error) {
 	if lock, err = sys.Open(abs); err != nil {
 		return nil, nil, err
 	}
-	if err := claim(lock, mode); err != nil {
+	if err = claim(lock, mode); err == nil {
+		st, err = sys.Stat(abs)
+	}
+	if err != nil {
 		lock.Close()
 		return nil, nil, err
 	}
-	return &Dir{Path: abs, Mode: mode}, lock, nil
+	return &Dir{Path: abs, Mode: mode, claimed: st}, lock, nil
+}
+
+// View returns another view of the directory, for another goroutine.
+func (d *Dir) View() *Dir { return &Dir{Path: d.Path, Mode: d.Mode, claimed: d.claimed} }
+
+// inPlace checks that the path still leads to the directory that was claimed, if one was. The lock would not cover another.
+func (d *Dir) inPlace() error {
+	if d.claimed.Inode == 0 {
+		return nil
+	}
+	st, err := sys.Stat(d.Path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (st.Device != d.claimed.Device || st.Inode != d.claimed.Inode) {
+		return fmt.Errorf("the queue %q was moved or deleted under its appender", d.Path)
+	}
+	return err
 }
 
 func claim(dir *sys.File, mode fs.FileMode) error {

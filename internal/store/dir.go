@@ -28,7 +28,8 @@ type Dir struct {
 	Path string
 	Mode fs.FileMode // for new files
 
-	only    string // the one segment file in view, if Open was given one
+	only    string     // the one segment file in view, if Open was given one
+	claimed sys.Status // of the directory, if its appender's lock is held
 	listing listing
 	headers map[roll.Name]layout.Header // of segments with a mark, which recovery never replaces
 }
@@ -59,9 +60,13 @@ func Open(path string) (*Dir, error) {
 	if !st.Dir {
 		return openFile(abs, st)
 	}
-	d := &Dir{Path: abs, Mode: st.Mode &^ 0o111}
-	if _, err := d.Segments(); err != nil {
+	d := &Dir{Path: abs, Mode: 0o600}
+	names, err := d.Segments()
+	if err != nil {
 		return nil, err
+	}
+	if st, err := sys.Stat(d.File(names[len(names)-1])); err == nil { // as private as the messages are
+		d.Mode |= st.Mode & 0o666
 	}
 	return d, nil
 }

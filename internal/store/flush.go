@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -35,7 +36,7 @@ func Flush(tails []Tail) error {
 		listed = listed && t.listed
 	}
 	if !listed {
-		if err := sys.SyncDir(tails[0].dir.Path); err != nil {
+		if err := errors.Join(tails[0].dir.inPlace(), sys.SyncDir(tails[0].dir.Path)); err != nil {
 			return err
 		}
 	}

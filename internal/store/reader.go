@@ -167,11 +167,13 @@ func (r *Reader) Check() error {
 	if !s.shrunk(st) && !st.Deleted {
 		return nil
 	}
-	if _, why := s.read(r.At); why == nil { // ended, so cut to size and perhaps trimmed
-		return nil
+	if _, why := s.read(r.At); why == nil { // ended, so cut to size and perhaps trimmed, which leaves a later one
+		if _, later, err := s.dir.next(s.Number); later || err != nil || !st.Deleted {
+			return err
+		}
 	}
 	if st.Deleted {
-		return s.Damage(r.At, "the segment was deleted before its end was written")
+		return &core.DamageError{File: s.Path(), Offset: int64(r.At.Offset), Reason: "the end of the queue was deleted"}
 	}
 	return s.Damage(r.At, cutShort)
 }

@@ -161,7 +161,7 @@ func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
 		}
 	}
 	for i = max(i, 0); ; i-- {
-		if current != nil && current.Name == names[i] && (current.Marked() || !g.DurableOnly) {
+		if current != nil && current.Name == names[i] && (current.Marked() || !g.DurableOnly) && !current.deleted() {
 			current.shares++
 			return current, nil
 		}
@@ -173,12 +173,20 @@ func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
 		case IsDamage(err) && i > 0: // the walk will judge it
 		case err != nil:
 			return nil, err
+		case current != nil && s.Queue != current.Queue && current.deleted():
+			s.Close()
+			return nil, fmt.Errorf("%w at %q any more: another has taken its place", core.ErrNoQueue, d.Path)
 		case i == 0 || s.Marked() || !g.DurableOnly && s.live():
 			return s, nil
 		default:
 			s.Close()
 		}
 	}
+}
+
+func (s *Segment) deleted() bool {
+	st, err := s.Stat()
+	return err == nil && st.Deleted
 }
 
 // live reports whether the appender that began the segment still holds it and has written to it.

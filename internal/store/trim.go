@@ -47,7 +47,7 @@ func (d *Dir) Sizes(names []roll.Name) (sizes []int64, total int64, err error) {
 // Trim deletes the oldest segments that the retention gives up. It needs no free space.
 func (d *Dir) Trim(keep roll.Retention, now time.Time, mode TrimMode) (Trimmed, error) {
 	var t Trimmed
-	if err := keep.Validate(); err != nil {
+	if err := errors.Join(keep.Validate(), d.inPlace()); err != nil {
 		return t, err
 	}
 	if mode != TrimDryRun {
@@ -81,7 +81,9 @@ func (d *Dir) Trim(keep roll.Retention, now time.Time, mode TrimMode) (Trimmed, 
 	synced := mode == TrimDryRun
 	for i := 0; i < last; i++ {
 		s, err := d.span(names[i:])
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) { // a dry run beside a real one
+			continue
+		} else if err != nil {
 			return t, err
 		}
 		behind := holds.behind(s.next)

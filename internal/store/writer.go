@@ -76,7 +76,10 @@ func NewSalt() uint64 {
 func (w *Writer) Begin(h layout.Header, name roll.Name, durable bool) error {
 	w.Queue, w.Number, w.Epoch, w.EpochFirst = h.Queue, name.Number, h.Epoch, h.EpochFirst
 	w.First, w.BaseMillis, w.Salt, w.Name = h.First, h.BaseMillis, h.Salt, name
-	err := w.WriteAt(w.Head(), 0)
+	err := w.dir.inPlace()
+	if err == nil {
+		err = w.WriteAt(w.Head(), 0)
+	}
 	if err == nil && durable {
 		if err = w.setMark(layout.Mark{Place: w.Start()}); err == nil {
 			err = w.Sync()

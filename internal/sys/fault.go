@@ -14,7 +14,9 @@ func Guard(f func()) (err error) {
 	defer func(old bool) {
 		debug.SetPanicOnFault(old)
 		if r := recover(); r != nil {
-			Forgive(r)
+			if _, ok := r.(fault); !ok {
+				panic(r)
+			}
 			err = ErrFault
 		}
 	}(debug.SetPanicOnFault(true))
@@ -33,10 +35,3 @@ func FaultIn(r any, mem []byte) bool {
 
 // Word returns the word at offset in a mapping.
 func Word(mem []byte, offset int) *uint32 { return (*uint32)(unsafe.Pointer(&mem[offset])) }
-
-// Forgive takes what recover returned, and panics again unless it is nothing or a fault.
-func Forgive(r any) {
-	if _, ok := r.(fault); r != nil && !ok {
-		panic(r)
-	}
-}

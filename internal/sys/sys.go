@@ -4,6 +4,7 @@ package sys
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -78,11 +79,13 @@ func retry(do func() error) error {
 
 // Status is what chronq needs of stat(2).
 type Status struct {
-	Size    int
-	Mode    fs.FileMode // permissions only
-	Dir     bool
-	Deleted bool
-	Changed time.Time
+	Size          int
+	Mode          fs.FileMode // permissions only
+	Dir           bool
+	Regular       bool
+	Deleted       bool
+	Changed       time.Time
+	Device, Inode uint64
 }
 
 func status(st *unix.Stat_t) Status {
@@ -90,7 +93,10 @@ func status(st *unix.Stat_t) Status {
 		Size:    int(st.Size),
 		Mode:    fs.FileMode(st.Mode).Perm(),
 		Dir:     st.Mode&unix.S_IFMT == unix.S_IFDIR,
+		Regular: st.Mode&unix.S_IFMT == unix.S_IFREG,
 		Deleted: st.Nlink == 0,
+		Device:  uint64(st.Dev), //nolint:unconvert // it is narrower on macOS
+		Inode:   st.Ino,
 		Changed: time.Unix(st.Mtim.Unix()),
 	}
 }
@@ -140,17 +146,17 @@ func List(path string, each func(name string)) error {
 		return err
 	}
 	defer f.Close()
-	var names []string
-	for buf := make([]byte, 16<<10); ; {
-		var n int
+	for {
+		var names []string
 		err := call(Call{Op: OpList, Path: path}, func() (err error) {
-			n, err = unix.ReadDirent(f.fd, buf)
-			return err
+			if names, err = f.file.Readdirnames(1024); errors.Is(err, io.EOF) {
+				return nil
+			}
+			return cause(err)
 		})
-		if err != nil || n == 0 {
+		if err != nil || len(names) == 0 {
 			return err
 		}
-		_, _, names = unix.ParseDirent(buf[:n], -1, names[:0])
 		for _, name := range names {
 			each(name)
 		}
