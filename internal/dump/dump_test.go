@@ -158,9 +158,9 @@ func TestANameGetsEveryMessageAcrossRuns(t *testing.T) {
 				want = append(want, m.text)
 			}
 		}
-		if unordered { // which may repeat messages, and must skip none
+		if unordered {
 			slices.Sort(want)
-			got = slices.Compact(slices.Sorted(slices.Values(got)))
+			slices.Sort(got)
 		}
 		require.True(t, slices.Equal(want, got), "got %d messages, want %d", len(got), len(want))
 		s, err := queue.Info(dir)

@@ -146,7 +146,7 @@ func (p *pipeline) collect() {
 		case c.done:
 			p.inFlight = slices.Delete(p.inFlight, i, i+1)
 			p.write(c)
-		case p.job.Unordered:
+		case p.job.Unordered && p.left == Unbounded: // a limit must keep the first messages, not the quickest
 			i++
 		default:
 			return

@@ -87,7 +87,7 @@ func TestParseTime(t *testing.T) {
 		}
 	}
 	for s, want := range map[string]string{
-		"01/02/2027": "year first", "1.2.27 14:05": "year first", "2027-02-30": "not a time", "25:00": "not a time",
+		"6M": "two meanings", "6M ago": "two meanings", "01/02/2027": "year first", "1.2.27 14:05": "year first", "2027-02-30": "not a time", "25:00": "not a time",
 		"2027-04-03 14:05 EST": "not a time", "15": "not a time", "0": "not a time", "": "not a time",
 	} {
 		_, err := ParseTime(s, now)

@@ -43,8 +43,10 @@ var errNotAge = errors.New("not an age: write a number and a unit, like 200ms, 9
 
 // ParseAge reads a length of time, such as "15m", "1h30m" or "2 days".
 // A day is 24 hours, a month 30 days and a year 365.
-func ParseAge(s string) (time.Duration, error) {
-	rest := normal(s)
+func ParseAge(s string) (time.Duration, error) { return parseAge(normal(s), s) }
+
+// parseAge reads rest, which is the normal form of what was typed, or a part of it.
+func parseAge(rest, typed string) (time.Duration, error) {
 	if rest == "0" {
 		return 0, nil
 	}
@@ -55,7 +57,7 @@ func ParseAge(s string) (time.Duration, error) {
 			return 0, errNotAge
 		}
 		// To systemd M is a month, and taking it for a minute would make retention delete nearly all.
-		if terms == 0 && m[0] == rest && m[2] == "m" && strings.Contains(s, "M") {
+		if terms == 0 && m[0] == rest && m[2] == "m" && strings.Contains(typed, "M") {
 			return 0, fmt.Errorf("a capital M has two meanings: write %smin or %smo", m[1], m[1])
 		}
 		n, err := scale(m[1], int64(ageUnit(m[2])))
@@ -108,8 +110,8 @@ func ParseTime(s string, now time.Time) (time.Time, error) {
 	if lower == "now" {
 		return now, nil
 	}
-	if age, err := ParseAge(strings.TrimSuffix(strings.TrimPrefix(lower, "-"), " ago")); err == nil && lower != "0" {
-		return now.Add(-age), nil
+	if age, err := parseAge(strings.TrimSuffix(strings.TrimPrefix(lower, "-"), " ago"), s); !errors.Is(err, errNotAge) && lower != "0" {
+		return now.Add(-age), err
 	}
 	if m := unixSyntax().FindStringSubmatch(lower); m != nil {
 		unit := time.Second
