@@ -27,7 +27,7 @@ func BenchmarkBacklog(b *testing.B) {
 	build.Dir = "../.."
 	out, err := build.CombinedOutput()
 	require.NoError(b, err, "%s", out)
-	const size = 4096
+	const size = 16 << 10
 	n := int(*gb * 1e9 / size)
 	dir := fill(b, n, size)
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -19,18 +20,18 @@ const forwardGrace = 5 * time.Second
 type forwardCommand struct {
 	target targetFlags
 
-	name, metricsAddr                 string
-	once, durableOnly, resendQueue    bool
-	resendPriority, resendField, dead string
-	batchSize, rate, maxPending       uint64
-	batchBytes                        int64
-	batchTimeout, retryMax, stall     time.Duration
+	name, metricsAddr                     string
+	once, durableOnly, resendQueue        bool
+	resendPriority, resendField, dead     string
+	batchSize, rate, maxPending, refusals uint64
+	batchBytes                            int64
+	batchTimeout, retryMax, stall         time.Duration
 }
 
 func newForwardCommand() *cobra.Command {
 	c := &forwardCommand{
 		batchSize: 1000, batchBytes: 1 << 20, batchTimeout: 200 * time.Millisecond,
-		retryMax: 30 * time.Second, stall: 10 * time.Second,
+		retryMax: 30 * time.Second, stall: 10 * time.Second, refusals: 10,
 	}
 	cmd := &cobra.Command{
 		Use:   "forward DIR --name NAME --to URL",
@@ -69,6 +70,7 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --to).`,
 	f.StringVar(&c.resendField, "resend-field", "", "set this `field` to true in resent JSON objects")
 	f.StringVar(&c.target.resendTo, "resend-to", "", "another `URL`, path, topic or subject for resent messages")
 	f.StringVar(&c.dead, "dead-letters", "", "the `queue` for refused messages (default DIR/dead/NAME)")
+	f.Var(countValue(&c.refusals), "refusal-limit", "hold after this many dead letters in a row")
 	f.Var(ageValue(&c.stall), "stall-after", "report a stall when a batch is due and nothing is acknowledged for this long")
 	f.Var(countValue(&c.maxPending), "stall-backlog", "report a stall when this many messages wait")
 	addMetricsFlag(cmd, &c.metricsAddr)
@@ -93,7 +95,7 @@ func (c *forwardCommand) options(cmd *cobra.Command) ([]sink.Option, error) {
 		sink.WithLogger(newLogger()),
 		sink.WithBatchSize(int(c.batchSize)), sink.WithBatchBytes(int(c.batchBytes)), sink.WithBufferingTime(c.batchTimeout),
 		sink.WithRetry(min(200*time.Millisecond, c.retryMax), min(500*time.Millisecond, c.retryMax), c.retryMax),
-		sink.WithStallBounds(c.stall+c.batchTimeout, c.maxPending),
+		sink.WithStallBounds(c.stall+c.batchTimeout, c.maxPending), sink.WithRefusalLimit(int(min(c.refusals, math.MaxInt))),
 	}
 	add := func(flag string, opt sink.Option) {
 		if cmd.Flags().Changed(flag) {
@@ -184,6 +186,9 @@ func finishForwarding(fw *sink.Forwarder) error {
 	}
 	if stats.DeadLettered > 0 {
 		notef("%s refused by the target, and kept in the queue %s", spell.Plural(stats.DeadLettered, "message"), fw.DeadLetterDir())
+		if sink.IsHold(stats.Err) {
+			notef("if it is the messages that are at fault, a higher --refusal-limit gets past them")
+		}
 	}
 	return err
 }

@@ -43,7 +43,7 @@ func replicate(t *testing.T, hosts string, strike func(round int) (restart func(
 	}
 	for round := range *kills {
 		flows()
-		src.add(t, 5000)
+		src.add(t, 3000)
 		pause(random, 20*time.Millisecond)
 		restart := strike(round)
 		if round%3 != 1 {

@@ -136,6 +136,20 @@ func TestRunOfRefusalsHolds(t *testing.T) {
 	assert.Contains(t, forward(t, src.dir, s.URL+"/live", "--once", "--dead-letters", dead).exits(1), "status 400")
 	assert.LessOrEqual(t, committed(src.dir), 10)
 	same(t, messages(0, committed(src.dir)), testq.ReadAll(t, dead))
+
+	src = newSource(t, 15)
+	forward(t, src.dir, s.URL+"/live", "--once", "--refusal-limit", "15").exits(0)
+	same(t, messages(0, 15), testq.ReadAll(t, filepath.Join(src.dir, "dead", "out")))
+}
+
+func TestStallByBacklog(t *testing.T) {
+	t.Parallel()
+	src, r := newSource(t, 4), httpReceiver(t)
+	r.setDown(true)
+	p := forward(t, src.dir, r.url, "--metrics-addr", "127.0.0.1:0", "--stall-after", "1h", "--stall-backlog", "5")
+	assert.True(t, p.healthy())
+	src.add(t, 1)
+	assert.False(t, p.healthy())
 }
 
 func TestPrioritiesAfterAnOutage(t *testing.T) {

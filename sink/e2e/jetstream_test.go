@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -158,6 +159,17 @@ func TestSubjectWithoutAStreamIsNotAcknowledged(t *testing.T) {
 	err := newHub(t).target(t, "nowhere").Send(t.Context(), batch(0, "a"))
 	assert.ErrorContains(t, err, `no stream takes subject "nowhere"`)
 	assert.False(t, sink.IsPermanent(err))
+}
+
+func TestOnlyAStoredMessageCountsAsAcknowledged(t *testing.T) {
+	t.Parallel()
+	h := newHub(t)
+	for subject, answer := range map[string]string{"old": `{"stream":"S","seq":0,"duplicate":true}`, "service": "ok"} {
+		_, err := h.js.Conn().Subscribe(subject, func(m *nats.Msg) { _ = m.Respond([]byte(answer)) })
+		require.NoError(t, err)
+		require.NoError(t, h.js.Conn().Flush())
+		assert.Regexp(t, "has not stored it|not come from a stream", h.target(t, subject).Send(t.Context(), batch(0, "a")))
+	}
 }
 
 func TestSinksRideOutAServerRestart(t *testing.T) {

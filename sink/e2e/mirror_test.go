@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/internal/testserver"
 	"github.com/chronq/chronq/queue"
@@ -179,6 +182,15 @@ func TestMirrorRefusesWhatDoesNotMatch(t *testing.T) {
 		h.mustCatchUp(t, dir, mirror.WithStartSequence(uint64(h.held(t))))
 		assert.Equal(t, []string{"new"}, testq.ReadAll(t, dir)[before:])
 	}
+}
+
+func TestMirrorLeavesSomebodyElsesQueueUntouched(t *testing.T) {
+	t.Parallel()
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 1000, appender.WithSegmentSize(4096))
+	before := readFiles(dir)
+	assert.Contains(t, start(t, "mirror", "--from", newHub(t).url("S"), "--max-size", "8K", dir).exits(1), "does not match")
+	assert.True(t, maps.EqualFunc(before, readFiles(dir), bytes.Equal))
 }
 
 func TestMirrorNoticesAStreamThatLostItsEnd(t *testing.T) {

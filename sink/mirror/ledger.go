@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -46,28 +47,40 @@ func openLedger(dir string) (*ledger, error) {
 	path := filepath.Join(dir, LedgerName)
 	file, err := sys.OpenWritable(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		var status sys.Status
-		if status, err = sys.Stat(dir); err == nil {
-			file, err = sys.Create(path, status.Mode&0o666)
+		var d *store.Dir
+		if d, err = store.Open(dir); err == nil {
+			file, err = sys.Create(path, d.Mode)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	l := &ledger{file: file}
-	data, err := file.ReadAt(0, 2*slotSize)
-	for ; len(data) > 0; data = data[min(slotSize, len(data)):] {
-		var e entry
-		if _, err := binary.Decode(data, binary.LittleEndian, &e); err == nil && bytes.HasPrefix(data, e.encode()) && e.Serial > l.last.Serial {
-			l.last = e
-		}
-	}
+	last, err := newestEntry(dir)
 	// A killed mirror's entry may not be on disk yet, and the next write replaces the one that is.
 	if err := errors.Join(err, file.Reserve(0, 2*slotSize), file.Sync(), sys.SyncDir(dir)); err != nil {
 		file.Close()
 		return nil, err
 	}
-	return l, nil
+	return &ledger{file: file, last: last}, nil
+}
+
+// newestEntry changes nothing, and returns the zero entry if there is none.
+func newestEntry(dir string) (last entry, err error) {
+	file, err := sys.Open(filepath.Join(dir, LedgerName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return last, nil
+	} else if err != nil {
+		return last, err
+	}
+	defer file.Close()
+	data, err := file.ReadAt(0, 2*slotSize)
+	for ; len(data) > 0; data = data[min(slotSize, len(data)):] {
+		var e entry
+		if _, err := binary.Decode(data, binary.LittleEndian, &e); err == nil && bytes.HasPrefix(data, e.encode()) && e.Serial > last.Serial {
+			last = e
+		}
+	}
+	return last, err
 }
 
 func (e entry) encode() []byte {

@@ -38,7 +38,8 @@ type Mirror struct {
 	running sync.Mutex
 	closing context.Context
 	stop    context.CancelFunc
-	store   *store
+	replica *replica
+	logged  time.Time // when a failure last was
 
 	mu    sync.Mutex
 	stats Stats
@@ -108,10 +109,10 @@ func Open(dir, url string, opts ...Option) (*Mirror, error) {
 	}
 	source := fnv.New64a()
 	source.Write([]byte(m.dialer.Name + " " + m.subject))
-	if m.store, err = openStore(dir, source.Sum64(), m.start, m.appender); err != nil {
+	if m.replica, err = openReplica(dir, source.Sum64(), m.start, m.appender); err != nil {
 		return nil, err
 	}
-	m.stats.Sequence = m.store.end.Sequence
+	m.stats.Sequence = m.replica.end.Sequence
 	m.closing, m.stop = context.WithCancel(context.Background())
 	return m, nil
 }
@@ -183,14 +184,15 @@ func (m *Mirror) run(caller context.Context, once bool) error {
 	}
 }
 
-// noteFailure logs an outage when it starts or its cause changes.
+// noteFailure logs an outage when it starts, and then twice a minute.
 func (m *Mirror) noteFailure(err error) {
 	m.mu.Lock()
 	before := m.stats.Err
 	m.stats.Err = err
 	m.stats.Failures++
 	m.mu.Unlock()
-	if before == nil || before.Error() != err.Error() {
+	if before == nil || time.Since(m.logged) > 30*time.Second {
+		m.logged = time.Now()
 		m.log.Warn("cannot mirror, and will keep trying", "error", err)
 	}
 }
@@ -201,10 +203,10 @@ func (m *Mirror) noteProgress(mirrored, missing, lag uint64) {
 	s := &m.stats
 	recovered := s.Err != nil
 	s.Mirrored, s.Missing = s.Mirrored+mirrored, s.Missing+missing
-	s.Sequence, s.Lag, s.Err = m.store.end.Sequence, lag, nil
+	s.Sequence, s.Lag, s.Err = m.replica.end.Sequence, lag, nil
 	m.mu.Unlock()
 	if recovered {
-		m.log.Info("mirroring again", "sequence", m.store.end.Sequence)
+		m.log.Info("mirroring again", "sequence", m.replica.end.Sequence)
 	}
 }
 
@@ -220,10 +222,10 @@ func (m *Mirror) Close() error {
 	m.stop()
 	m.running.Lock()
 	defer m.running.Unlock()
-	s := m.store
+	s := m.replica
 	if s == nil {
 		return nil
 	}
-	m.store = nil
+	m.replica = nil
 	return s.close()
 }

@@ -41,7 +41,7 @@ func (s *session) openReader(ctx context.Context) (*reader, error) {
 		return nil, err
 	}
 
-	prefix := "chronq-" + s.store.queue.ID().String() + "-"
+	prefix := "chronq-" + s.replica.queue.ID().String() + "-"
 	cfg := s.consumerConfig(info.Config)
 	cfg.Name = prefix + rand.Text()[:8]
 	r := &reader{stream: stream, policy: cfg.AckPolicy, lastSequence: info.State.LastSeq, replicated: info.Config.Replicas > 1}
@@ -73,12 +73,12 @@ func (s *session) checkStream(info *jetstream.StreamInfo) error {
 	if info.Cluster != nil && info.Cluster.Leader == "" && len(info.Cluster.Replicas) > 0 {
 		return errors.New("the stream has no leader") // and the answer may be out of date
 	}
-	end, created := s.store.end, info.Created.UnixNano()
+	end, created := s.replica.end, info.Created.UnixNano()
 	// The servers of a cluster need not agree on the time of creation, but it is never after a message's.
-	if end.Time != 0 && created != s.store.created && created > end.Time {
+	if end.Time != 0 && created != s.replica.created && created > end.Time {
 		return fatalError{mismatch("the stream was deleted, and made again at %s", info.Created.Format(time.RFC3339))}
 	}
-	s.store.created = created
+	s.replica.created = created
 	if info.State.LastSeq < end.Sequence {
 		return sink.Hold(mismatch("the stream ends at sequence %d, and the queue at %d", info.State.LastSeq, end.Sequence))
 	}
@@ -89,7 +89,7 @@ func (s *session) checkStream(info *jetstream.StreamInfo) error {
 }
 
 func (s *session) consumerConfig(stream jetstream.StreamConfig) jetstream.ConsumerConfig {
-	end := s.store.end
+	end := s.replica.end
 	cfg := jetstream.ConsumerConfig{
 		Description:   "chronq mirror",
 		FilterSubject: s.subject,

@@ -62,7 +62,7 @@ func (s *session) progress(mirrored, missing, lag uint64) bool {
 	s.worked = true
 	s.noteProgress(mirrored, missing, lag)
 	// A consumer may sit on a replica that is behind, so there a lag of 0 counts only after a quiet time.
-	return s.once && (lag == 0 && !s.replicated || s.store.end.Sequence >= s.lastSequence)
+	return s.once && (lag == 0 && !s.replicated || s.replica.end.Sequence >= s.lastSequence)
 }
 
 func weight(m jetstream.Msg) int64 { return int64(min(len(m.Data()), bufferBytes)) }
@@ -115,7 +115,7 @@ func (s *session) consume(ctx context.Context) error {
 
 // take stores the new messages of batch, and only then acknowledges any.
 func (s *session) take(batch []jetstream.Msg) (done bool, err error) {
-	from := s.store.end
+	from := s.replica.end
 	data := make([][]byte, 0, len(batch))
 	sequence, stamp, lag := from.Sequence, from.Time, uint64(0)
 	for _, m := range batch {
@@ -137,7 +137,7 @@ func (s *session) take(batch []jetstream.Msg) (done bool, err error) {
 		}
 	}
 	if len(data) > 0 {
-		if err := s.store.append(data, sequence, stamp); err != nil {
+		if err := s.replica.append(data, sequence, stamp); err != nil {
 			return false, err
 		}
 	}
@@ -154,7 +154,7 @@ func (s *session) countMissing(from place, first jetstream.Msg, n uint64) uint64
 	if s.subject != "" || n == 0 {
 		return 0
 	}
-	after, end := from.Sequence, s.store.end.Sequence
+	after, end := from.Sequence, s.replica.end.Sequence
 	if after == 0 { // a new mirror starts wherever the stream does
 		meta, _ := first.Metadata()
 		after = meta.Sequence.Stream - 1

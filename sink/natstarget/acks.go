@@ -91,6 +91,9 @@ func (a *acks) decode(m *nats.Msg) (jetstream.PubAck, error) {
 		return jetstream.PubAck{}, answer.Error
 	case err != nil || answer.Stream == "":
 		return jetstream.PubAck{}, errNoAck
+	case answer.Sequence == 0:
+		// Old servers call a message a duplicate of one that they have only seen.
+		return jetstream.PubAck{}, errors.New("the stream knows the message's id, but has not stored it")
 	}
 	const key = `"seq":`
 	if before, ok := bytes.CutSuffix(m.Data, []byte(key+strconv.FormatUint(answer.Sequence, 10)+"}")); ok && !answer.Duplicate {

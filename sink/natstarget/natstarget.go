@@ -36,7 +36,7 @@ type config struct {
 	nats     []nats.Option
 	timeout  time.Duration
 	inFlight int
-	shared   bool // also set on meeting another writer's message
+	shared   bool // publish without the guard on order; also set on meeting another writer, or an old server
 }
 
 // Option changes a default of [New].
@@ -60,7 +60,7 @@ func WithInFlight(n int) Option { return func(c *config) { c.inFlight = n } }
 // refuses whatever comes behind a lost message. That cannot work between other writers'
 // messages. A Target stops doing it once it notices one, but the first may swap
 // some of its own. In a shared stream, order holds except across a failure in the middle
-// of a batch; with WithInFlight(1) it always holds.
+// of a batch; with WithInFlight(1) it always holds. With a server before 2.12, every stream counts as shared.
 func WithSharedStream() Option { return func(c *config) { c.shared = true } }
 
 // New returns a target for nats://[user:password@|token@]host[:port][,host[:port]...]/subject,

@@ -44,7 +44,18 @@ func newPublisher(t *Target, conn *natsconn.Conn) (*publisher, error) {
 	if err != nil {
 		return nil, conn.Close(err)
 	}
+	if !checksBeforeLogging(conn.NATS.ConnectedServerVersion()) {
+		t.shared = true
+	}
 	return &publisher{target: t, conn: conn, acks: acks, trial: trialMessages}, nil
+}
+
+// checksBeforeLogging reports whether a server turns down a wrong sequence before it notes the message's
+// id. One before 2.12 does not, and then refuses the retry for the whole duplicate window.
+func checksBeforeLogging(version string) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)
+	return major > 2 || major == 2 && minor >= 12
 }
 
 func (p *publisher) send(ctx context.Context, subject string, msgs []sink.Message) error {

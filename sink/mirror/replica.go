@@ -6,11 +6,11 @@ import (
 	"syscall"
 
 	"github.com/chronq/chronq/appender"
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 )
 
-// store is the queue and its ledger, kept in step.
-type store struct {
+// replica is the queue and its ledger, kept in step.
+type replica struct {
 	queue   *appender.Appender
 	ledger  *ledger
 	source  uint64
@@ -18,15 +18,18 @@ type store struct {
 	end     place // all before it is durable
 }
 
-func openStore(dir string, source, start uint64, opts []appender.Option) (*store, error) {
+func openReplica(dir string, source, start uint64, opts []appender.Option) (*replica, error) {
+	if err := checkUntouched(dir, source, start); err != nil {
+		return nil, err
+	}
 	// Opening makes durable whatever a killed mirror had appended.
-	queue, err := appender.Open(dir, opts...)
+	a, err := appender.Open(dir, opts...)
 	if err != nil {
 		return nil, err
 	}
-	s := &store{queue: queue, source: source}
+	s := &replica{queue: a, source: source}
 	if s.ledger, err = openLedger(dir); err != nil {
-		return nil, errors.Join(err, queue.Close())
+		return nil, errors.Join(err, a.Close())
 	}
 	if err := s.findEnd(start); err != nil {
 		return nil, errors.Join(err, s.close())
@@ -34,16 +37,40 @@ func openStore(dir string, source, start uint64, opts []appender.Option) (*store
 	return s, nil
 }
 
-func (s *store) findEnd(start uint64) error {
-	e, next := s.ledger.last, s.queue.NextIndex()
-	s.created = e.Created
+// checkUntouched refuses somebody else's queue before an appender can apply the mirror's retention to it.
+func checkUntouched(dir string, source, start uint64) error {
+	e, err := newestEntry(dir)
+	if err != nil {
+		return err
+	}
+	var info queue.Summary
+	if e.Serial == 0 {
+		if info, err = queue.Info(dir); err != nil && !errors.Is(err, queue.ErrNoQueue) {
+			return err
+		}
+	}
+	return checkOwner(e, info.Next, source, start)
+}
+
+func checkOwner(e entry, next, source, start uint64) error {
 	switch {
 	case e.Serial == 0 && next > 0 && start == 0:
 		return mismatch("it has messages up to index %d, and no %s to say which they are", next-1, LedgerName)
+	case e.Serial != 0 && e.Source != source:
+		return mismatch("it mirrors another stream or subject")
+	}
+	return nil
+}
+
+func (s *replica) findEnd(start uint64) error {
+	e, next := s.ledger.last, s.queue.NextIndex()
+	if err := checkOwner(e, next, s.source, start); err != nil {
+		return err
+	}
+	s.created = e.Created
+	switch {
 	case e.Serial == 0:
 		s.end = place{Index: next, Sequence: max(start, 1) - 1}
-	case e.Source != s.source:
-		return mismatch("it mirrors another stream or subject")
 	case next == e.After.Index:
 		s.end = e.After
 	case next == e.Before.Index:
@@ -60,19 +87,19 @@ func mismatch(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrMismatch, fmt.Sprintf(format, args...))
 }
 
-func (s *store) write(after place) error {
+func (s *replica) write(after place) error {
 	return s.ledger.write(entry{Source: s.source, Created: s.created, Before: s.end, After: after})
 }
 
 // append makes msgs durable. The last of them has the given sequence and time in the stream.
-// After an error that is not fatal, the store is as it was.
-func (s *store) append(msgs [][]byte, sequence uint64, time int64) error {
+// After an error that is not fatal, the replica is as it was.
+func (s *replica) append(msgs [][]byte, sequence uint64, time int64) error {
 	after := place{Index: s.end.Index + uint64(len(msgs)), Sequence: sequence, Time: time}
 	err := s.write(after)
 	if err == nil {
 		_, err = s.queue.AppendAll(msgs)
 	}
-	if full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT); full && !errors.Is(err, core.ErrFailed) {
+	if full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT); full && !errors.Is(err, queue.ErrFailed) {
 		return err
 	}
 	if err == nil {
@@ -85,7 +112,7 @@ func (s *store) append(msgs [][]byte, sequence uint64, time int64) error {
 	return nil
 }
 
-func (s *store) close() error {
+func (s *replica) close() error {
 	s.ledger.file.Close()
 	return s.queue.Close()
 }
