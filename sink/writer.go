@@ -86,10 +86,15 @@ func (w *queueWriter) append(p *parcel) error {
 	if err != nil {
 		return err
 	}
-	w.copier.p = p
-	_, count, err := a.AppendBatch(len(p.data), &w.copier)
-	w.copier.p = nil
-	if err = w.check(a, err); count > 0 {
+	before := a.NextIndex()
+	if p.count == 1 { // an idle sink's message is visible sooner in a frame of its own
+		_, err = a.Append(p.data[prefixBytes:])
+	} else {
+		w.copier.p = p
+		_, _, err = a.AppendBatch(len(p.data), &w.copier)
+		w.copier.p = nil
+	}
+	if w.check(a, err) != nil && a.NextIndex() > before {
 		return nil // even if a sync of its own failed: it is published, and a retry would repeat it
 	}
 	return err

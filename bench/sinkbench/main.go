@@ -23,7 +23,7 @@ var (
 	rounds    = flag.Int("rounds", 5, "how often to run each contender")
 	count     = flag.Int("n", 2_000_000, "messages in each run of emit")
 	producers = flag.Int("producers", 0, "run emit with this many producers only, rather than 1, 8 and 256")
-	only      = flag.String("only", "", "run only the contenders whose names contain this")
+	only      = flag.String("only", "", "run only the contenders whose names match this pattern")
 	backlogGB = flag.Float64("gb", 10, "size of the backlog, in GB")
 	profile   = flag.String("cpuprofile", "", "write a CPU profile to this file")
 

@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/sink"
@@ -34,7 +34,7 @@ func ways() []way {
 			way{fmt.Sprintf("chan []byte of %d, no copy, AppendAll", depth), true, false, func(dir string) writer { return openSliceChannel(dir, depth) }})
 	}
 	all = append(all, way{name: "direct Append", open: openDirect})
-	return slices.DeleteFunc(all, func(w way) bool { return !strings.Contains(w.name, *only) })
+	return slices.DeleteFunc(all, func(w way) bool { return !must(regexp.MatchString(*only, w.name)) })
 }
 
 func openSink(dir string) writer {
