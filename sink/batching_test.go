@@ -160,6 +160,20 @@ func TestMemoryLimit(t *testing.T) {
 		synctest.Wait()
 		require.NoError(t, s.Emit(bg, msg))
 	})
+	inBubble(t, "refusals leave no buffers behind", func(t *testing.T) {
+		s, large := newTestSink(t, TargetFunc(stuck)), make([]byte, 300<<10)
+		fillUp(t, s, large)
+		for range 200 {
+			require.NoError(t, s.TryEmit([]byte("small")))
+			require.ErrorIs(t, s.TryEmit(large), ErrFull)
+		}
+		synctest.Wait()
+		capacity := 0
+		for b := s.head; b != nil; b = b.next {
+			capacity += cap(b.data)
+		}
+		assert.Less(t, capacity, s.memoryLimit*3/2)
+	})
 	inBubble(t, "Close turns away those who wait", func(t *testing.T) {
 		s := newTestSink(t, TargetFunc(stuck), WithMemoryLimit(11_000))
 		n := fillUp(t, s, msg)

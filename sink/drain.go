@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ func (s sinkSource) take(ctx context.Context) (*parcel, error) {
 			return nil, nil
 		case b == nil:
 			wait = s.batching.emptyIn()
-		case b == s.open && b.flushed == nil && b.written == nil:
+		case b == s.open && b.flushed == nil && b.written == nil && len(s.waiters) == 0:
 			wait = max(s.batching.dueIn(&b.parcel), s.fillsIn(b))
 		}
 		s.asleep = wait > 0
@@ -207,7 +208,9 @@ func (s *Sink) giveUpBelow(next uint64, reason error) {
 }
 
 func (s *Sink) reportGivenUp(b *bundle, from, to int, reason error) {
-	s.report.undelivered("chronq gave up messages", Batch{Queue: s.id, Messages: s.describe(b, nil)[from:to]}, reason)
+	batch := Batch{Queue: s.id, Messages: s.describe(b, nil)[from:to]}
+	s.report.log(slog.LevelError, "chronq gave up messages", about(batch, reason)...)
+	s.report.tell(batch, reason)
 }
 
 // takeOutcomes removes from the bundles all that callers wait for.

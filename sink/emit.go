@@ -186,7 +186,13 @@ type waiter struct {
 }
 
 func (s *Sink) waitForRoom(ctx context.Context, need int) error {
-	s.seal() // it cannot fill up, so it need not wait out the buffering time
+	// It cannot fill up, so it need not wait out the buffering time. But behind
+	// another, sealing would gain nothing and strand its buffer's spare capacity.
+	if s.open == s.head {
+		s.seal()
+	} else if s.open != nil {
+		s.open.quick = 0
+	}
 	if ctx == noWait {
 		s.fullCount.Add(1)
 		return ErrFull

@@ -12,18 +12,21 @@ import (
 // Listener is told of messages that will not reach the target, and why: those that
 // a Sink gives up, and those that a Forwarder has put among its dead letters.
 // Delivery waits while it runs. The batch is valid until it returns; its error is logged.
+// A Close that runs out of time may call it while an earlier call is still under way.
 type Listener func(b Batch, reason error) error
 
 // Fallback returns a Listener that sends each batch to t, once, allowing it timeout.
-// If t hangs past that, later batches fail at once until it returns.
+// After a timeout, batches fail at once for as long again, and until that Send returns.
+// So a hung t costs Close one timeout, however many batches are left.
 func Fallback(t Target, timeout time.Duration) Listener {
 	var hung atomic.Int32
+	var restUntil time.Time
 	turn := make(chan struct{}, 1)
 	return func(b Batch, _ error) error {
 		turn <- struct{}{}
 		defer func() { <-turn }()
-		if hung.Load() > 0 {
-			return errors.New("fallback: an earlier batch still hangs")
+		if hung.Load() > 0 || time.Now().Before(restUntil) {
+			return errors.New("fallback: an earlier batch timed out")
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
@@ -37,7 +40,11 @@ func Fallback(t Target, timeout time.Duration) Listener {
 			defer hung.Add(-1)
 			err = guard("target", func() error { return t.Send(ctx, b) })
 		}()
-		if !await(ctx, done, cancel) {
+		returned := await(ctx, done, func() {})
+		if ctx.Err() != nil && (!returned || err != nil) {
+			restUntil = time.Now().Add(timeout)
+		}
+		if !returned {
 			return fmt.Errorf("fallback: %w", ctx.Err())
 		}
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/tailer"
 )
@@ -83,16 +84,24 @@ func NewForwarder(dir, name string, t Target, opts ...Option) (*Forwarder, error
 	if sameFile(dir, c.deadLetters) {
 		return nil, fmt.Errorf("sink: the dead letters of %q cannot go to that same queue", dir)
 	}
-	if f.bookmark, err = store.OpenBookmark(dir, name); err != nil {
+	if err := store.CheckName(name); err != nil {
+		return nil, err
+	}
+	source, err := store.OpenQueue(dir)
+	if err != nil {
 		return nil, err
 	}
 	f.closing, f.beginClose = context.WithCancel(context.Background())
 	f.report = newReporter(c, f.Stall, slog.String("queue", dir), slog.String("forwarder", name))
-	f.deadLetters = newQueueWriter(cmp.Or(c.deadLetters, filepath.Join(dir, "dead", name)), f.report)
-	f.lanes = lanes{Forwarder: f, batching: c.batching, catchingUp: true}
+	f.deadLetters = newQueueWriter(cmp.Or(c.deadLetters, filepath.Join(dir, "dead", name)), f.report,
+		appender.WithFileMode(source.Mode&0o666|0o600)) // as private as the messages
+	f.lanes = lanes{Forwarder: f, batching: c.batching, catchingUp: true, liveTurn: c.priority == LiveFirst}
 	f.loop.init(&f.lanes, c, f.report)
-	if err := f.start(); err != nil {
-		return nil, errors.Join(err, f.bookmark.Close(), f.release())
+	if err := f.start(name); err != nil {
+		if f.bookmark != nil {
+			f.bookmark.Close()
+		}
+		return nil, errors.Join(err, f.release())
 	}
 	return f, nil
 }
@@ -103,11 +112,7 @@ func sameFile(a, b string) bool {
 	return os.SameFile(infoA, infoB)
 }
 
-func (f *Forwarder) start() error {
-	saved, rewind, err := f.bookmark.Load()
-	if err != nil {
-		return err
-	}
+func (f *Forwarder) start(name string) (err error) {
 	if f.probe, err = f.openTailer(); err != nil {
 		return err
 	}
@@ -118,6 +123,14 @@ func (f *Forwarder) start() error {
 		if _, err := f.deadLetters.open(); err != nil {
 			return fmt.Errorf("dead letters: %w", err)
 		}
+	}
+	// Last, since a name holds back retention from the moment it is registered.
+	if f.bookmark, err = store.OpenBookmark(f.dir, name); err != nil {
+		return err
+	}
+	saved, rewind, err := f.bookmark.Load()
+	if err != nil {
+		return err
 	}
 	f.progress.Saved = saved
 	if rewind == nil {
@@ -140,6 +153,7 @@ func (f *Forwarder) Run(ctx context.Context) error { return f.runUntil(ctx, math
 
 // CatchUp is Run that returns nil once all that was in the queue at the call is delivered or dead-lettered.
 // It does not wait for batches to fill. It waits out an outage, but returns an error that [IsHold].
+// If Close stops it short, it returns queue.ErrClosed.
 func (f *Forwarder) CatchUp(ctx context.Context) error {
 	end, err := f.probeEnd()
 	if err != nil && f.closing.Err() == nil {
@@ -162,6 +176,9 @@ func (f *Forwarder) runUntil(parent context.Context, goal uint64) error {
 	}()
 	if await(ctx, r.done, cancel) && (ctx.Err() == nil || !errors.Is(r.err, ctx.Err())) {
 		return r.err
+	}
+	if parent.Err() == nil && goal != math.MaxUint64 {
+		return errClosed
 	}
 	return parent.Err() // nil if it was Close that cancelled
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -421,4 +422,30 @@ func TestCloseLeavesADeepBacklogInTheQueue(t *testing.T) {
 	noProgressFor, maxPending := f.Bounds()
 	assert.Equal(t, 10200*ms, noProgressFor)
 	assert.Zero(t, maxPending)
+}
+
+func TestCatchUpSaysWhenCloseStoppedItShort(t *testing.T) {
+	for _, answer := range []TargetFunc{down, stuck} {
+		q, sending, done := newFeed(t), make(chan struct{}), make(chan error)
+		q.count(5)
+		signal := sync.OnceFunc(func() { close(sending) })
+		f := q.forwarder(TargetFunc(func(ctx context.Context, b Batch) error { signal(); return answer(ctx, b) }))
+		go func() { done <- f.CatchUp(bg) }()
+		<-sending
+		ctx, cancel := context.WithTimeout(bg, 20*ms)
+		require.NoError(t, f.Close(ctx))
+		cancel()
+		assert.ErrorIs(t, <-done, queue.ErrClosed)
+	}
+}
+
+func TestDeadLettersAreEachLoggedAndAsPrivateAsTheQueue(t *testing.T) {
+	var log logBuffer
+	q := newFeed(t, appender.WithFileMode(0o600))
+	q.count(3)
+	q.catchUp(refuse("0", "1", "2"), log.option())
+	assert.Equal(t, 3, strings.Count(log.String(), "bad request"))
+	stat, err := os.Stat(testq.Segments(t, filepath.Join(q.dir, "dead", "f"))[0])
+	require.NoError(t, err)
+	assert.EqualValues(t, 0o600, stat.Mode().Perm())
 }

@@ -33,9 +33,9 @@ type lanes struct {
 	marked        []Message // the backlog's messages with the resend field set
 	markedData    []byte
 
-	backlogWent bool // last, of the two
-	catchingUp  bool // the live lane has yet to reach the end of the queue
-	pacedUntil  time.Time
+	liveTurn   bool // the live lane goes next if both have work
+	catchingUp bool // the live lane has yet to reach the end of the queue
+	pacedUntil time.Time
 
 	waits context.Context // ends with the run's, and when Close begins
 	goal  uint64          // the run ends when all before this index is done
@@ -58,7 +58,11 @@ func (l *lanes) failing() bool { return l.stats.Err != nil }
 func (l *lanes) take(ctx context.Context) (*parcel, error) {
 	for emptyTimePassed := false; l.fatal == nil && ctx.Err() == nil; {
 		if l.closing.Err() != nil {
-			return l.takeLast(), nil
+			p := l.takeLast()
+			if p == nil && l.once() && l.progress.Lowest() < l.goal {
+				return nil, errClosed
+			}
+			return p, nil
 		}
 		if l.current != nil {
 			return &l.sending, nil
@@ -118,9 +122,8 @@ func (l *lanes) choose(liveOpen bool) (*lane, time.Duration) {
 			liveIn = max(liveIn, pace)
 		}
 	}
-	livePreferred := l.config.priority == LiveFirst || l.config.priority == InTurn && l.backlogWent
 	switch {
-	case liveIn == 0 && (livePreferred || backlogIn > 0):
+	case liveIn == 0 && (l.liveTurn || backlogIn > 0):
 		return &l.live, 0
 	case backlogIn == 0:
 		return &l.backlog, 0
@@ -217,7 +220,9 @@ func (l *lanes) noteWork(busy bool) {
 
 // begin makes the parcel of next the one being sent.
 func (l *lanes) begin(next *lane) {
-	l.current, l.backlogWent, l.batching.eager = next, next == &l.backlog, false
+	l.current, l.batching.eager = next, false
+	// Even with LiveFirst the backlog follows a live parcel that was not full, or a trickle would starve it.
+	l.liveTurn = l.config.priority != ResentFirst && next == &l.backlog || l.config.priority == LiveFirst && next.sealed
 	l.queue, l.readAhead = next.queue, next.sealed && !next.paced && next.count >= readAheadFrom
 	p := &l.sending
 	next.handOver(&l.batching, p)
@@ -288,8 +293,10 @@ func (l *lanes) refused(p *parcel, reason error) error {
 	if err != nil {
 		return fmt.Errorf("keeping a dead letter (refused: %s): %w", reason.Error(), err)
 	}
-	l.report.undelivered("chronq put a message among the dead letters",
-		Batch{Queue: l.queue, Messages: m, Resent: l.current == &l.backlog}, reason)
+	// Each is logged, since the dead letter itself holds neither its position nor the reason.
+	b := Batch{Queue: l.queue, Messages: m, Resent: l.current == &l.backlog}
+	l.report.logAlways(slog.LevelError, "chronq put a message among the dead letters", about(b, reason)...)
+	l.report.tell(b, reason)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stats.DeadLettered++

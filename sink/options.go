@@ -93,6 +93,7 @@ func WithoutJitter() Option {
 
 // WithRefusalLimit sets how many single messages may be refused with no success between them.
 // The next is held, since the fault then is more likely in the configuration. The default is 10; with 0 every refusal holds.
+// The count starts afresh with each Sink or Forwarder, so a restart lets n more pass.
 func WithRefusalLimit(n int) Option {
 	return option("WithRefusalLimit", forNew|forForwarder, func(c *config) { c.refusalLimit = n }).
 		needs(n >= 0, "the refusal limit must not be negative, as %d is", n)
@@ -108,6 +109,7 @@ func WithStallBounds(noProgressFor time.Duration, maxPending uint64) Option {
 
 // WithOnStall calls f when the verdict's reason changes: on a stall, and with a healthy verdict on recovery.
 // The verdict is looked at every tenth of noProgressFor, and at least once a second.
+// Close waits for f, so f must start a goroutine if it wants to call Close.
 func WithOnStall(f func(Stall)) Option {
 	return option("WithOnStall", forAll, func(c *config) { c.onStall = f }).needs(f != nil, "the function is nil")
 }
@@ -168,7 +170,7 @@ func WithResendQueue() Option {
 // Priority says which lane goes when both have work.
 type Priority int
 
-// The priorities. InTurn is the default.
+// The priorities. InTurn is the default. With LiveFirst, the backlog goes after a live batch that was not full.
 const (
 	LiveFirst   Priority = -1
 	InTurn      Priority = 0
@@ -188,7 +190,7 @@ func WithResendField(name string) Option {
 		needs(name != "" && utf8.ValidString(name), "the resend field must be UTF-8 text and not empty, unlike %q", name)
 }
 
-// WithResendTarget sends resent batches to another destination.
+// WithResendTarget sends resent batches to another destination. While it fails, that is an outage of both lanes.
 // It is refused for a target that is a [Resender], whose own method would go unused.
 func WithResendTarget(t Target) Option {
 	return option("WithResendTarget", forForwarder, func(c *config) { c.resendTarget = t }).

@@ -37,6 +37,7 @@ type reporter struct {
 }
 
 type logRate struct {
+	level      slog.Level
 	last       time.Time
 	suppressed int
 }
@@ -63,7 +64,7 @@ func (r *reporter) log(level slog.Level, text string, attrs ...slog.Attr) {
 	case rate.suppressed > 0:
 		attrs = append(attrs, slog.Int("suppressed", rate.suppressed))
 	}
-	r.seen[text] = &logRate{last: now}
+	r.seen[text] = &logRate{level: level, last: now}
 	r.logAlways(level, text, attrs...)
 }
 
@@ -125,17 +126,17 @@ func (r *reporter) recovery(failures int) {
 	r.log(slog.LevelInfo, "chronq delivery resumed", slog.Int("failures", failures))
 }
 
-// undelivered tells the log and the listener of messages that will not reach the target.
-func (r *reporter) undelivered(text string, b Batch, reason error) {
-	about := func(err error) []slog.Attr {
-		return []slog.Attr{errorAttr(err), slog.Int("messages", len(b.Messages)), slog.String("first", b.Messages[0].Position.String())}
-	}
-	r.log(slog.LevelError, text, about(reason)...)
+func about(b Batch, err error) []slog.Attr {
+	return []slog.Attr{errorAttr(err), slog.Int("messages", len(b.Messages)), slog.String("first", b.Messages[0].Position.String())}
+}
+
+// tell calls the listener.
+func (r *reporter) tell(b Batch, reason error) {
 	if r.listener == nil {
 		return
 	}
 	if err := guard("listener", func() error { return r.listener(b, reason) }); err != nil {
-		r.log(slog.LevelError, "chronq listener failed", about(err)...)
+		r.log(slog.LevelError, "chronq listener failed", about(b, err)...)
 	}
 }
 
@@ -155,8 +156,15 @@ func (r *reporter) stall(s Stall) {
 	}
 }
 
-// close waits, within ctx, for the lines and callbacks that are under way.
+// close logs what the rate limit held back, and waits, within ctx, for the lines and callbacks that are under way.
 func (r *reporter) close(ctx context.Context) {
+	r.mu.Lock()
+	for text, rate := range r.seen {
+		if rate.suppressed > 0 {
+			r.logAlways(rate.level, text, slog.Int("suppressed", rate.suppressed))
+		}
+	}
+	r.mu.Unlock()
 	await(ctx, r.stalls.idle(), func() {})
 	await(ctx, r.lines.idle(), func() {})
 }

@@ -285,3 +285,13 @@ func TestRandomOutagesAndRestarts(t *testing.T) {
 		})
 	}
 }
+
+func TestATrickleDoesNotStarveTheBacklog(t *testing.T) {
+	q := newFeed(t)
+	q.count(30)
+	q.outage(WithBatchSize(10))
+	r := record(func(context.Context, Batch) error { q.count(1); return nil })
+	st := q.catchUp(r, WithResendQueue(), WithResendPriority(LiveFirst), WithBatchSize(10))
+	assert.EqualValues(t, 30, st.Resent)
+	assert.Equal(t, []bool{true, false, true, false, true}, each(r, func(c call) bool { return c.Resent }))
+}

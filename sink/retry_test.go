@@ -172,6 +172,13 @@ func TestFallback(t *testing.T) {
 		require.Error(t, s.Close(cancelled()))
 		assert.Equal(t, []string{"a", "b", "c"}, spare.acked())
 	})
+	inBubble(t, "one that times out costs a single timeout", func(t *testing.T) {
+		start := time.Now()
+		s := newTestSink(t, TargetFunc(stuck), WithBatchSize(1), WithListener(Fallback(TargetFunc(stuck), time.Second)))
+		emit(t, s, numbers(0, 100)...)
+		require.Error(t, s.Close(cancelled()))
+		assert.Equal(t, time.Second, time.Since(start))
+	})
 	inBubble(t, "one that hangs costs a single timeout, and is logged", func(t *testing.T) {
 		var log logBuffer
 		release, start := make(chan struct{}), time.Now()
