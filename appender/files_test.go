@@ -141,6 +141,7 @@ func TestAnAppenderLeavesAQueueThatTookItsPathAlone(t *testing.T) {
 }
 
 func TestACutWakeFileDoesNoHarm(t *testing.T) {
+	skipIfEmulated(t, "its faults have no address")
 	dir := testq.Dir(t)
 	a := testq.Appender(t, dir)
 	require.NoError(t, os.Truncate(filepath.Join(dir, "wake"), 0))
@@ -154,6 +155,7 @@ func TestACutWakeFileDoesNoHarm(t *testing.T) {
 }
 
 func TestASegmentCutUnderTheAppenderIsAnError(t *testing.T) {
+	skipIfEmulated(t, "its faults have no address")
 	for _, size := range []int64{0, 80 << 10} {
 		dir := t.TempDir()
 		a := testq.Appender(t, dir, appender.WithSyncOnRequest())
@@ -172,8 +174,7 @@ func TestResourcesStayFlatOverManyRolls(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("it counts in /proc")
 	}
-	testq.SkipSyncs(t)
-	dir := testq.Dir(t)
+	dir := testq.QuickDir(t)
 	count := func() [3]int {
 		fds, err := os.ReadDir("/proc/self/fd")
 		require.NoError(t, err)

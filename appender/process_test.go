@@ -98,11 +98,15 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+func skipIfEmulated(t *testing.T, why string) {
+	if os.Getenv("CHRONQ_TEST_EMULATED") != "" {
+		t.Skip("not under qemu-user: " + why)
+	}
+}
+
 // start runs the test binary in a role, and returns when it is ready.
 func start(t *testing.T, role string, cmd *exec.Cmd) *exec.Cmd {
-	if os.Getenv("CHRONQ_TEST_EMULATED") != "" {
-		t.Skip("an emulated process cannot start its own binary")
-	}
+	skipIfEmulated(t, "it cannot start its own binary")
 	input, keepOpen, err := os.Pipe()
 	require.NoError(t, err)
 	defer input.Close()
@@ -193,12 +197,13 @@ func TestAnotherUserNeedsOnlyReadPermission(t *testing.T) {
 }
 
 func TestCFillsABatch(t *testing.T) {
+	skipIfEmulated(t, "the C compiler is for another machine")
 	cc, err := exec.Command("go", "env", "CC").Output()
 	if err == nil {
 		_, err = exec.LookPath(strings.Fields(string(cc))[0])
 	}
-	if err != nil || os.Getenv("CHRONQ_TEST_EMULATED") != "" {
-		t.Skip("there is no C compiler for this machine")
+	if err != nil {
+		t.Skip("there is no C compiler")
 	}
 	dir := testq.Dir(t)
 	cmd := exec.Command("go", "run", "./testdata/cbatch", dir)

@@ -206,8 +206,7 @@ func TestSetRewindAndRemoveATailer(t *testing.T) {
 // It has more segments than a view of the directory remembers.
 func TestALongQueue(t *testing.T) {
 	const n = 4300
-	testq.SkipSyncs(t)
-	dir := testq.Dir(t)
+	dir := testq.QuickDir(t)
 	for range 3 {
 		testq.Write(t, dir, 1)
 	}

@@ -2,7 +2,9 @@ package sys
 
 import (
 	"errors"
+	"runtime"
 	"runtime/debug"
+	"strings"
 	"unsafe"
 )
 
@@ -14,7 +16,8 @@ func Guard(f func()) (err error) {
 	defer func(old bool) {
 		debug.SetPanicOnFault(old)
 		if r := recover(); r != nil {
-			if _, ok := r.(fault); !ok {
+			// Under qemu a fault has no address, so the type does not tell.
+			if e, ok := r.(runtime.Error); !ok || !strings.Contains(e.Error(), "invalid memory address") {
 				panic(r)
 			}
 			err = ErrFault

@@ -21,8 +21,21 @@ import (
 )
 
 // Dir returns a path for a queue, which must pass Verify when the test ends.
-func Dir(t testing.TB) string {
-	dir := filepath.Join(t.TempDir(), "q")
+func Dir(t testing.TB) string { return verified(t, t.TempDir()) }
+
+// QuickDir is Dir for a test that makes thousands of segments: in memory if the system allows, and without syncs.
+func QuickDir(t testing.TB) string {
+	SkipSyncs(t)
+	parent, err := os.MkdirTemp("/dev/shm", "chronq-test-")
+	if err != nil {
+		return Dir(t)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(parent) })
+	return verified(t, parent)
+}
+
+func verified(t testing.TB, parent string) string {
+	dir := filepath.Join(parent, "q")
 	t.Cleanup(func() {
 		report, err := queue.Verify(context.Background(), dir, nil)
 		if !errors.Is(err, queue.ErrNoQueue) {
@@ -135,7 +148,7 @@ func Overwrite(t testing.TB, path string, offset int64, b []byte) {
 	require.NoError(t, err)
 }
 
-// SkipSyncs spares a test that makes thousands of segments the wait for the disk.
+// SkipSyncs spares a test that syncs very often the wait for the disk.
 func SkipSyncs(t testing.TB) {
 	t.Cleanup(sys.Intercept(func(c sys.Call, do func() error) error {
 		if c.Op == sys.OpSync || c.Op == sys.OpSyncRange {
