@@ -1,6 +1,6 @@
 module github.com/chronq/chronq/bench
 
-go 1.26.8
+go 1.26.0
 
 require (
 	github.com/eclipse/paho.golang v0.24.0
