@@ -5,7 +5,7 @@ CORE = ./roll ./internal/layout ./appender ./tailer ./queue
 FUZZTIME ?= 5m
 ROW ?= append
 
-.PHONY: build demo test test-portable test-race test-arm64 test-faults test-interop fuzz vet lint bench bench-peers profile dist clean
+.PHONY: build demo test test-portable test-race test-arm64 test-faults test-interop fuzz vet lint bench bench-sink bench-forward bench-peers profile dist clean
 
 build:
 	$(BUILD) -o bin/qdump ./cmd/qdump
@@ -38,8 +38,10 @@ test-interop:
 	PATH="$$PATH:/usr/sbin" go test -tags interop -count 1 ./sink/e2e
 
 fuzz:
-	set -e; for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
-		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 30x ./fuzz; \
+	set -e; for package in ./fuzz ./sink; do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 30x $$package; \
+		done; \
 	done
 
 vet:
@@ -56,6 +58,12 @@ lint:
 
 bench:
 	go -C bench run .
+
+bench-sink:
+	go -C bench run ./sinkbench
+
+bench-forward:
+	go -C bench test ./forwardbench -run '^$$' -bench 'Forward|Mirror' -benchtime 7x
 
 bench-peers:
 	go -C bench run . -contenders all
