@@ -207,6 +207,7 @@ func TestKillAtEachStep(t *testing.T) {
 		{"trim", []sys.Op{sys.OpSync, sys.OpRemove}},
 	} {
 		t.Run(c.role, func(t *testing.T) {
+			t.Parallel()
 			a, calls := newArena(t, 1), map[sys.Op]int{}
 			for step, words := 0, ""; words != finished; step++ {
 				switch c.role {
