@@ -17,7 +17,7 @@ const (
 	spinLoads  = 2048 // about a microsecond
 	firstPause = 50 * time.Microsecond
 	// An appender can die between a message and its bell, so sleeps have an end.
-	firstSleep, longestSleep = 10 * time.Millisecond, time.Second
+	firstSleep, longestSleep = 10 * time.Millisecond, 3 * time.Second
 )
 
 // waiter is what a tailer needs to sleep.
@@ -93,7 +93,7 @@ func (t *Tailer) sleep(ctx context.Context, last time.Duration) (time.Duration, 
 	}
 	defer t.mu.Unlock()
 	if t.openBells() {
-		pause := min(max(4*last, firstSleep), longestSleep)
+		pause := min(max(20*last, firstSleep), longestSleep)
 		if !t.sleepOnBell(ctx, pause) {
 			return pause, nil
 		}

@@ -16,6 +16,7 @@ type Reader struct {
 	At  layout.Place // its index jumps where segments were deleted
 
 	durableOnly bool
+	before      bool // a seek stopped before a sound frame that holds its goal
 }
 
 // Close lets go of the reader's segment.

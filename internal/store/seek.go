@@ -70,7 +70,7 @@ func (d *Dir) SeekIndex(index uint64, near *Reader) (Reader, error) {
 // reach is Seek for an index. It returns that index, or the next to come if the queue ends before it.
 func (d *Dir) reach(index uint64, near *Reader) (Reader, uint64, error) {
 	r, err := d.Seek(AtIndex(index), near)
-	for err == nil && r.At.Index < index { // at the end, or before the batch or gap that holds it
+	for err == nil && r.At.Index < index && !r.before { // at the end, or before the batch or gap that holds it
 		f, ok, peekErr := r.Peek()
 		if err = peekErr; err != nil {
 			r.Close()
@@ -99,6 +99,7 @@ func (r *Reader) skip(g Goal) error {
 		}
 		f, ok, err := r.Peek()
 		if !ok || !g.allows(&r.Seg.Header, f.After()) {
+			r.before = ok
 			return err
 		}
 		r.At = f.After()
@@ -150,7 +151,7 @@ func (d *Dir) Approach(g Goal, near *Reader) (Reader, error) {
 
 // enter opens the last segment that starts at or before the goal and does not lie beyond a torn tail.
 func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
-	names, err := d.Segments()
+	names, err := d.segmentsFor(g)
 	if err != nil {
 		return nil, err
 	}
@@ -184,6 +185,16 @@ func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
 	}
 }
 
+// segmentsFor is Segments, but spares a look at the directory when newer segments cannot matter. Deleted ones show when opened.
+func (d *Dir) segmentsFor(g Goal) ([]roll.Name, error) {
+	if l := &d.listing; !l.cutStart && len(l.names) > 0 && g != Start {
+		if h, known := d.headers[l.names[len(l.names)-1]]; known && !g.allows(&h, h.Start()) {
+			return l.names, nil
+		}
+	}
+	return d.Segments()
+}
+
 func (s *Segment) deleted() bool {
 	st, err := s.Stat()
 	return err == nil && st.Deleted
@@ -212,7 +223,9 @@ func (d *Dir) search(names []roll.Name, early func(*layout.Header) bool) (found 
 
 // approach returns the last known place in s that the goal allows.
 func (s *Segment) approach(g Goal) layout.Place {
-	s.reloadMark()
+	if !s.Mark.Sealed {
+		s.reloadMark()
+	}
 	best, trusted := s.Start(), s.Mark.Offset
 	if s.Marked() && g.allows(&s.Header, s.Mark.Place) {
 		best = s.Mark.Place
