@@ -38,6 +38,7 @@ type Appender struct {
 	pace      pace
 	started   layout.Place // where the slow append under way began
 	window    int          // how many bytes of body its caller may have written
+	trimRolls int          // rolls in a row that found a trim under way
 	entryDue  int
 	unsynced  bool   // something was written since the last ticket
 	ticket    uint64 // the syncer's, for all written before that
@@ -54,6 +55,7 @@ type Appender struct {
 	bells     *store.Bells
 	syncer    syncer
 	syncTimer *time.Timer
+	trimming  sync.Mutex
 	spare     atomic.Pointer[store.Writer]
 	bursts    chan struct{}
 	touches   chan touch

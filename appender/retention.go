@@ -27,13 +27,29 @@ func (a *Appender) retain() {
 	}
 }
 
+// keepPaceWithTrim has a roll wait for the trim under way once more than most rolls have met one.
+// Deleting can be slower than writing, and the queue would then outgrow its size without bound.
+func (a *Appender) keepPaceWithTrim(most int) {
+	if !a.trimming.TryLock() {
+		if a.trimRolls++; a.retention.MaxBytes == 0 || a.trimRolls <= most {
+			return
+		}
+		a.trimming.Lock()
+	}
+	a.trimRolls = 0
+	a.trimming.Unlock()
+}
+
 // trim applies the retention once, and reports whether it deleted anything. It logs trouble unless that is what it last reported.
 func (a *Appender) trim(reported *string) bool {
 	now := time.Now
 	if a.now != nil {
 		now = a.now
 	}
-	t, err := a.dir.View().Trim(a.retention, now(), store.TrimNoWait)
+	at := now()
+	a.trimming.Lock() // not while logging, which may append
+	t, err := a.dir.View().Trim(a.retention, at, store.TrimNoWait)
+	a.trimming.Unlock()
 	if errors.Is(err, core.ErrLocked) {
 		return false
 	}

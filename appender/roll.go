@@ -91,6 +91,7 @@ func (a *Appender) roll(now int64, size int) error {
 	if backlog > min(backlogSync, most/2) {
 		a.syncTimer.Reset(0)
 	}
+	a.keepPaceWithTrim(most)
 	if backlog > most {
 		return a.flush(ticket)
 	}

@@ -113,6 +113,26 @@ func TestUnsyncedSegmentsCannotOutgrowRetention(t *testing.T) {
 	})
 }
 
+func TestSlowDeletionCannotOutgrowRetention(t *testing.T) {
+	dir := testq.Dir(t)
+	t.Cleanup(sys.Intercept(func(c sys.Call, do func() error) error {
+		switch c.Op {
+		case sys.OpSync, sys.OpSyncRange:
+			return nil
+		case sys.OpRemove:
+			time.Sleep(10 * time.Millisecond)
+		}
+		return do()
+	}))
+	a := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 80 << 10}))
+	for range 120 {
+		_, err := a.Append(make([]byte, 5000))
+		require.NoError(t, err)
+		require.Less(t, len(testq.Segments(t, dir)), 45)
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func TestSyncsAreSharedAndDoNotHoldUpAppends(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := testq.Dir(t)
