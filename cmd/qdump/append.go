@@ -153,10 +153,8 @@ func checkInputs(dir string, files []string, follow bool) (total int64, err erro
 		return 0, usagef("%q is a file: the queue's directory comes first, as in 'qdump append DIR %s'", dir, quote(dir))
 	}
 	known := !follow
-	for i, file := range files {
-		if follow && slices.Contains(files[:i], file) {
-			return 0, usagef("%s is named twice", ingest.DisplayName(file))
-		}
+	var seen []os.FileInfo
+	for _, file := range files {
 		info, err := os.Stdin.Stat()
 		if file != "-" {
 			info, err = os.Stat(file)
@@ -167,6 +165,10 @@ func checkInputs(dir string, files []string, follow bool) (total int64, err erro
 		if err != nil {
 			return 0, advised(err, "Nothing was appended.")
 		}
+		if follow && slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
+			return 0, usagef("%s is named twice", ingest.DisplayName(file))
+		}
+		seen = append(seen, info)
 		total, known = total+info.Size(), known && info.Mode().IsRegular()
 	}
 	if !known {

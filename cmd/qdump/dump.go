@@ -129,6 +129,8 @@ func (d *dumpFlags) check(f *pflag.FlagSet) error {
 		return usagef("--from %d is after --to %d; for newest first, add --reverse", d.from, d.to)
 	case f.Changed("until") && j.Since.After(j.Until):
 		return usagef("--since (%s) is after --until (%s)", j.Since.Format(time.RFC3339), j.Until.Format(time.RFC3339))
+	case f.Changed("until") && j.Follow && j.DurableOnly:
+		return usagef("--until cannot end --follow --durable: a message of before that time may be synced at any time after it")
 	case f.Changed("parallel") && d.parallel == 0:
 		return usagef("--parallel needs at least 1 worker")
 	case j.Unordered && d.parallel == 0:

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 )
@@ -202,6 +203,47 @@ func TestNameCommitsOnlyWhatTheReaderTook(t *testing.T) {
 	assert.True(t, text[7*lineBytes:] == readBytes(t, bufio.NewReader(r), len(text)-7*lineBytes))
 	waitFor(t, "all is committed", func() bool { return tailerNext(t, dir) == len(text)/lineBytes })
 	p.signal(syscall.SIGKILL)
+}
+
+func TestNameDoesNotTrustAReaderThatHasStalled(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux says how much lies in a pipe")
+	}
+	dir := testq.Dir(t)
+	run(t, "a\nb\nc\n", "append", dir)
+	p, r := startIntoPipe(t, dir, "--name", "slow")
+	readBytes(t, r, 2)
+	time.Sleep(1200 * time.Millisecond)
+	require.False(t, p.hasEnded())
+	p.signal(syscall.SIGTERM)
+	assert.Equal(t, 143, p.wait())
+	assert.Equal(t, 1, tailerNext(t, dir))
+}
+
+func TestDurableLeavesOutWhatIsNotSynced(t *testing.T) {
+	t.Parallel()
+	dir := testq.Dir(t)
+	run(t, "synced\n", "append", dir)
+	testq.Fill(t, testq.Appender(t, dir, appender.WithSyncOnRequest()), 1)
+	assert.Equal(t, "synced\n", run(t, "", dir, "--durable"))
+	assert.Equal(t, "2\n", run(t, "", dir, "--count"))
+}
+
+func TestFollowingAFIFOOutlastsItsWriters(t *testing.T) {
+	t.Parallel()
+	dir, fifo := testq.Dir(t), filepath.Join(t.TempDir(), "fifo")
+	require.NoError(t, syscall.Mkfifo(fifo, 0o600))
+	p := start(t, "append", dir, "-f", fifo, "--batch-timeout", "0")
+	require.NoError(t, os.WriteFile(fifo, []byte("a\n"), 0))
+	waitForMessages(t, dir, 1)
+	w, err := os.OpenFile(fifo, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	require.NoError(t, err)
+	defer w.Close()
+	_, err = w.WriteString("b\n")
+	require.NoError(t, err)
+	waitForMessages(t, dir, 2)
+	assert.False(t, p.hasEnded())
 }
 
 func TestNameCommitsNothingWhenTheWriteFails(t *testing.T) {

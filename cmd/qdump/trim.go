@@ -2,11 +2,13 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/chronq/chronq/internal/dump"
 	"github.com/chronq/chronq/internal/screen"
 	"github.com/chronq/chronq/internal/spell"
 	"github.com/chronq/chronq/queue"
@@ -55,7 +57,9 @@ func trim(dir string, keep roll.Retention, dryRun bool) error {
 	for _, file := range t.Files {
 		list.WriteString(screen.Escape(file) + "\n")
 	}
-	err = cmp.Or(err, printf("%s", &list))
+	if printErr := printf("%s", &list); !errors.Is(printErr, dump.ErrClosedPipe) { // that must not hide a trim that was held back
+		err = cmp.Or(err, printErr)
+	}
 	if len(t.Files) > 0 {
 		notef("%s %s: %s, %s", deleted, spell.Plural(uint64(len(t.Files)), "segment"), spell.Size(t.Bytes), indexRange(t.First, t.Next))
 	}

@@ -23,19 +23,19 @@ func DecodeJSON(dst, line []byte) ([]byte, error) {
 	if out, ok := decodeUsual(dst, line); ok {
 		return out, nil
 	}
-	var record struct {
-		Text   *string `json:"text"`
-		Base64 *string `json:"base64"`
-	}
-	err := json.Unmarshal(line, &record)
-	var wrongType *json.UnmarshalTypeError
+	var fields map[string]json.RawMessage // a struct would take "Text" for "text"
+	err := json.Unmarshal(line, &fields)
+	var record struct{ Text, Base64 *string }
+	wrongType, isWrong := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
-	case errors.As(err, &wrongType) && wrongType.Field != "":
-		return dst, fmt.Errorf("the field %q is not a string", wrongType.Field)
-	case wrongType != nil:
+	case isWrong:
 		return dst, fmt.Errorf("expected a JSON object, found %s", wrongType.Value)
 	case err != nil:
 		return dst, fmt.Errorf("bad JSON: %w", err)
+	case fields["text"] != nil && json.Unmarshal(fields["text"], &record.Text) != nil:
+		return dst, errors.New(`the field "text" is not a string`)
+	case fields["base64"] != nil && json.Unmarshal(fields["base64"], &record.Base64) != nil:
+		return dst, errors.New(`the field "base64" is not a string`)
 	case record.Text != nil && record.Base64 != nil:
 		return dst, errors.New(`the object has both a "text" and a "base64" field`)
 	case record.Text != nil:

@@ -106,7 +106,7 @@ func (j *Job) run(ctx context.Context) (err error) {
 	if errors.Is(err, errDone) {
 		err = span.damage
 	}
-	if finishErr := out.finish(); finishErr != nil {
+	if finishErr := out.finish(ctx); finishErr != nil {
 		return finishErr
 	}
 	return err

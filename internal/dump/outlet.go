@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,7 +13,7 @@ import (
 	"github.com/chronq/chronq/internal/core"
 )
 
-// readerPatience is how long the end of a run waits for a pipe's reader to take more.
+// readerPatience is how long a run that was stopped waits for a pipe's reader to take more.
 const readerPatience = time.Second
 
 // outlet writes output, and commits a message once it has really gone out: when
@@ -67,11 +68,7 @@ func (o *outlet) settle() error {
 	if !o.owesCommit() {
 		return nil
 	}
-	return o.commitThrough(o.written - o.unread())
-}
-
-func (o *outlet) commitThrough(end int64) error {
-	n := 0
+	n, end := 0, o.written-o.unread()
 	for n < len(o.marks) && o.marks[n].end <= end {
 		n++
 	}
@@ -83,22 +80,22 @@ func (o *outlet) commitThrough(end int64) error {
 	return o.commit(pos)
 }
 
-// finish waits to see whether the reader takes the rest or goes away. One that
-// does neither may be waiting for this process to end, so it is trusted with the rest.
-func (o *outlet) finish() error {
+// finish waits for the reader to take the rest or go away, and commits what it took.
+// Once ctx has ended, it waits only while the reader keeps taking.
+func (o *outlet) finish(ctx context.Context) error {
 	if !o.owesCommit() {
 		return nil
 	}
 	unread, since := o.unread(), time.Now()
-	for unread > 0 && time.Since(since) < readerPatience {
-		if o.closedWithin(2) {
-			return o.settle()
+	for pause := 1; unread > 0 && (ctx.Err() == nil || time.Since(since) < readerPatience); pause = min(2*pause, 50) {
+		if o.closedWithin(pause) {
+			break
 		}
 		if now := o.unread(); now < unread {
 			unread, since = now, time.Now()
 		}
 	}
-	return o.commitThrough(o.written)
+	return o.settle()
 }
 
 // onClose calls f when the reader of a pipe goes away, which an idle writer would never notice.

@@ -64,7 +64,11 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 	sp.next = min(end, j.Next)
 	if j.First != nil {
 		if sp.first = *j.First; sp.first > end && !j.Follow {
-			return sp, fmt.Errorf("index %d is %w: %s", sp.first, queue.ErrOutOfRange, holdings(oldest, end))
+			held := holdings(oldest, end)
+			if j.DurableOnly {
+				held += ", counting only what is durable"
+			}
+			return sp, fmt.Errorf("index %d is %w: %s", sp.first, queue.ErrOutOfRange, held)
 		}
 		// What lies before a single segment is not in view, which is not to say deleted.
 		if info, err := os.Stat(j.Path); err == nil && !info.IsDir() {
@@ -87,6 +91,12 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 	// Without a bound, a fast appender would keep a slow reader going for ever.
 	if !j.Follow {
 		sp.bound = sp.next
+	}
+
+	// Reading from before the oldest message reports the gap itself, but these never get there.
+	if info, err := os.Stat(j.Path); err == nil && info.IsDir() && oldest > 0 &&
+		(j.Next <= oldest || j.First != nil && *j.First < oldest && (j.Reverse || sp.first >= oldest)) {
+		j.Notef("indexes before %d were deleted", oldest)
 	}
 
 	switch {

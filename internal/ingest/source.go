@@ -25,8 +25,12 @@ func openSource(path string, follow, text bool) (source, error) {
 	f := os.Stdin
 	if path != "-" {
 		// Without O_NONBLOCK, opening a FIFO waits for a writer, and no signal could end that.
+		mode := os.O_RDONLY
+		if info, err := os.Stat(path); follow && err == nil && info.Mode()&os.ModeNamedPipe != 0 && unix.Access(path, unix.W_OK) == nil {
+			mode = os.O_RDWR // so that it does not end when one writer leaves
+		}
 		var err error
-		if f, err = os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err != nil {
+		if f, err = os.OpenFile(path, mode|unix.O_NONBLOCK, 0); err != nil {
 			return nil, err
 		}
 	}
