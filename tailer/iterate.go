@@ -13,8 +13,8 @@ import (
 func (t *Tailer) All() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		for {
-			msg, ok, err := t.TryNext()
-			if !ok && err == nil || !yield(msg, err) || !ok && !passing(err) {
+			msg, ok, err := t.read(nil)
+			if !ok && err == nil || !yield(*msg, err) || !ok && !passing(err) {
 				return
 			}
 		}
@@ -29,7 +29,7 @@ func (t *Tailer) Follow(ctx context.Context) iter.Seq2[Message, error] {
 				yield(Message{}, err)
 				return
 			}
-			if msg, err := t.Next(ctx); !yield(msg, err) || err != nil && !passing(err) {
+			if msg, _, err := t.read(&ctx); !yield(*msg, err) || err != nil && !passing(err) {
 				return
 			}
 		}

@@ -45,6 +45,7 @@ func (b *Rebuilder) Segment(s *Segment) error {
 	if b.w != nil {
 		err = b.end(s.First, layout.Link{Follows: true, Date: name.Date})
 	}
+	next.UseHugePages(1, s.Size > sys.HugePage/8) // past the head, which is written already
 	b.w, b.at = next, next.Start()
 	return err
 }
@@ -75,13 +76,11 @@ func (b *Rebuilder) put(kind layout.Kind, body []byte, count uint64) error {
 		return fmt.Errorf("%q: the repaired segment would pass the largest size", w.Path())
 	}
 	if end > w.Room() {
-		huge := end > sys.HugePage/8
-		if w.Reserve(Ahead(end+rebuildStep, huge)) != nil {
+		if w.Reserve(Ahead(end+rebuildStep, true)) != nil {
 			if err := w.Reserve(end + layout.EndFrameSize); err != nil {
 				return err
 			}
 		}
-		w.UseHugePages(b.at.Offset, huge)
 	}
 	err := sys.Guard(func() {
 		pen := w.Pen(b.at)
