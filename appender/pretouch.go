@@ -70,7 +70,13 @@ func (a *Appender) keepAhead() {
 	// Pages are the limit. Rather than wait for the next one, the appender touches the one after it.
 	next := store.Ahead(offset+1, true)
 	a.pace.due = store.Ahead(offset+sys.HugePage/8+1, true) - sys.HugePage/8
-	if a.pretouch && next-offset <= sys.HugePage/8 && !a.segment.Touched(next) {
+	near := next-offset <= sys.HugePage/8
+	if !a.pretouch || a.segment.Touched(offset) && (!near || a.segment.Touched(next)) {
+		return
+	}
+	_ = a.segment.Reserve(next + sys.HugePage) // workAhead may not have had a core at all
+	a.segment.UseHugePages(offset, true)
+	if near {
 		a.segment.Pretouch(next, t.to)
 	}
 }
