@@ -94,3 +94,13 @@ func TestTopIsLiveAndGivesTheTerminalBack(t *testing.T) {
 		assert.Equal(t, p.mode, mode)
 	}
 }
+
+func TestALongJobShowsABarAndTakesItAway(t *testing.T) {
+	t.Parallel()
+	dir := testq.Dir(t)
+	p := startOnTerminal(t, dir, "--count", "--wait")
+	waitForText(t, &p.screen, "reading ░░░")
+	testq.Write(t, dir, 0)
+	assert.Zero(t, p.wait())
+	waitForText(t, &p.screen, "\r\x1b[K0\r\n")
+}
