@@ -129,6 +129,7 @@ func TestAnAppenderLeavesAQueueThatTookItsPathAlone(t *testing.T) {
 	dir := testq.Dir(t)
 	moved := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 1}), appender.WithLogger(slog.New(slog.DiscardHandler)))
 	testq.Fill(t, moved, 10)
+	testq.AwaitSpare(t, dir)
 	require.NoError(t, os.Rename(dir, dir+".old"))
 	testq.Write(t, dir, 300, small)
 	for range 2 {
@@ -160,6 +161,7 @@ func TestASegmentCutUnderTheAppenderIsAnError(t *testing.T) {
 		dir := t.TempDir()
 		a := testq.Appender(t, dir, appender.WithSyncOnRequest())
 		testq.Fill(t, a, 1000)
+		testq.AwaitSpare(t, dir)
 		if _, err := a.AppendInPlace(1, func([]byte) (int, error) { return 1, os.Truncate(testq.Segments(t, dir)[0], size) }); err != nil {
 			require.ErrorIs(t, err, queue.ErrFailed)
 		}

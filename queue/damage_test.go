@@ -252,6 +252,7 @@ func TestAFileCutUnderATailerIsAnError(t *testing.T) {
 				dir := t.TempDir()
 				a := testq.Appender(t, dir, appender.WithSyncOnRequest())
 				testq.Fill(t, a, 100)
+				testq.AwaitSpare(t, dir)
 				if synced {
 					require.NoError(t, a.Close())
 				}

@@ -330,6 +330,7 @@ func TestABurstKeepsItsPlace(t *testing.T) {
 	for i := range uint64(100_000) {
 		_, _ = a.Append([]byte(testq.Message(i)))
 	}
+	require.NoError(t, a.Close())
 	r := testq.Tailer(t, dir, tailer.Named("a"))
 	race(r, 30_001)
 	require.NoError(t, r.Commit())

@@ -138,6 +138,16 @@ func Segments(t testing.TB, dir string) []string {
 	return files
 }
 
+// AwaitSpare waits until a new appender has reserved ahead, which ends with its spare segment.
+// A file that is cut in the middle of that would grow again.
+func AwaitSpare(t testing.TB, dir string) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		spares, _ := filepath.Glob(filepath.Join(dir, ".chronq-tmp-*"))
+		return len(spares) > 0
+	}, time.Minute, time.Millisecond)
+}
+
 // Overwrite writes b into a file at offset.
 func Overwrite(t testing.TB, path string, offset int64, b []byte) {
 	t.Helper()
