@@ -3,7 +3,6 @@ package layout
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/chronq/chronq/internal/core"
@@ -75,7 +74,7 @@ func (f *Frame) After() Place {
 }
 
 // Word returns the word of the frame at offset. It orders later reads behind it.
-func Word(mem []byte, offset int) uint32 { return atomic.LoadUint32(word(mem, offset)) }
+func Word(mem []byte, offset int) uint32 { return loadAcquire(word(mem, offset)) }
 
 func word(mem []byte, offset int) *uint32 {
 	return (*uint32)(unsafe.Pointer(&mem[offset : offset+4][0]))
