@@ -285,3 +285,14 @@ func TestMirrorReplacesAConsumerThatFailsIt(t *testing.T) {
 	require.NoError(t, <-ended)
 	same(t, messages(0, n), testq.ReadAll(t, dir))
 }
+
+func TestMirrorCatchesUpWithAWorkQueueWhoseMessagesItHas(t *testing.T) {
+	t.Parallel()
+	const count = 12 // more than one batch holds
+	h := newHub(t, withRetention(jetstream.WorkQueuePolicy))
+	for range count {
+		h.publish(t, "live", strings.Repeat("x", 1<<20))
+	}
+	assert.Zero(t, h.mustCatchUp(t, testq.Dir(t), mirror.WithStartSequence(count+1)).Lag)
+	eventually(t, func() bool { return h.held(t) == 0 })
+}

@@ -28,6 +28,7 @@ type session struct {
 	conn *natsconn.Conn
 	*reader
 	delivered uint64 // the consumer's sequence of the last message taken
+	seen      uint64 // and the stream's
 	warned    time.Time
 }
 
@@ -61,8 +62,10 @@ func (s *session) run(ctx context.Context) (err error) {
 func (s *session) progress(mirrored, missing, lag uint64) bool {
 	s.worked = true
 	s.noteProgress(mirrored, missing, lag)
-	// A consumer may sit on a replica that is behind, so there a lag of 0 counts only after a quiet time.
-	return s.once && (lag == 0 && !s.replicated || s.replica.end.Sequence >= s.lastSequence)
+	// A consumer may sit on a replica that is behind, so there a lag of 0 is not enough. Nor is the
+	// queue's end: a work queue sends again what the queue has, and keeps it until it is acknowledged.
+	stored := s.replica.end.Sequence >= s.lastSequence
+	return s.once && (lag == 0 && (stored || !s.replicated) || stored && s.seen >= s.lastSequence)
 }
 
 func weight(m jetstream.Msg) int64 { return int64(min(len(m.Data()), bufferBytes)) }
@@ -127,7 +130,7 @@ func (s *session) take(batch []jetstream.Msg) (done bool, err error) {
 		if s.delivered++; meta.Sequence.Consumer != s.delivered {
 			return false, errLost
 		}
-		lag = meta.NumPending
+		s.seen, lag = meta.Sequence.Stream, meta.NumPending
 		switch {
 		case meta.Sequence.Stream > sequence:
 			sequence, stamp = meta.Sequence.Stream, meta.Timestamp.UnixNano()
