@@ -125,7 +125,7 @@ func TestStep(t *testing.T) {
 	})
 	inBubble(t, "it is an error beside a worker", func(t *testing.T) {
 		_, err := newTestSink(t, record(nil)).Step(bg)
-		assert.ErrorIs(t, err, ErrWorkerRunning)
+		assert.ErrorContains(t, err, "WithoutWorker")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/sink/internal/backoff"
 )
 
 type config struct {
@@ -45,8 +46,8 @@ func configure(s scope, opts []Option) (*config, error) {
 		given:    map[string]bool{},
 		batching: batching{maxCount: 1000, maxBytes: 1 << 20, buffering: 200 * time.Millisecond},
 		schedule: schedule{
-			first: 200 * time.Millisecond, floor: 500 * time.Millisecond, ceiling: 30 * time.Second,
-			retryTime: forever, jitter: true,
+			waits:     backoff.Waits{First: 200 * time.Millisecond, Floor: 500 * time.Millisecond, Ceiling: 30 * time.Second, Jitter: true},
+			retryTime: forever,
 		},
 		meter:        meter{maxPending: 100_000},
 		refusalLimit: 10,

@@ -140,7 +140,7 @@ func (s *Sink) wait(ctx context.Context, o *outcome) error {
 // it delivered. It returns 0 and nil when the sink is empty. It waits neither for a batch to fill nor after a failure.
 func (s *Sink) Step(ctx context.Context) (delivered int, err error) {
 	if !s.stepped {
-		return 0, ErrWorkerRunning
+		return 0, errors.New("sink: Step needs a sink made WithoutWorker")
 	}
 	select {
 	case s.turn <- struct{}{}:

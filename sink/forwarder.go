@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/store"
@@ -246,79 +245,3 @@ func (f *Forwarder) release() error {
 // DeadLetterDir returns the directory of the queue that takes refused messages, byte for byte.
 // To replay them, forward that queue.
 func (f *Forwarder) DeadLetterDir() string { return f.deadLetters.dir }
-
-// ForwarderStats holds a Forwarder's state, and its counters since it was made.
-type ForwarderStats struct {
-	Lag       uint64        // messages in the queue that are yet to be delivered
-	OldestAge time.Duration // how long ago the oldest of those was appended
-	Stall     Stall
-	Err       error // the cause of the present outage or hold, or nil
-
-	Sent         uint64 // messages that the target acknowledged
-	Resent       uint64 // those of them that went as resent
-	Retried      uint64 // messages in attempts that followed a failure, counted each time
-	DeadLettered uint64
-	Skipped      uint64 // messages that were deleted or lost before they could be read
-	Failures     uint64 // attempts that failed
-}
-
-// Stats returns the state and the counters. It looks at the queue, and never waits for the target.
-func (f *Forwarder) Stats() ForwarderStats {
-	st, lowest := f.snapshot()
-	if st.Lag > 0 {
-		st.OldestAge = f.probeAge(lowest)
-	}
-	return st
-}
-
-func (f *Forwarder) snapshot() (st ForwarderStats, lowest uint64) {
-	end, _ := f.probeEnd() // the loop reports what is wrong with the queue
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	st = f.stats
-	st.Failures, st.Lag = f.loop.failures.Load(), f.progress.lag(end)
-	st.Stall = f.meter.verdict(time.Now(), st.Lag)
-	return st, f.progress.Lowest()
-}
-
-// Stall returns the verdict on the messages that are yet to be delivered.
-func (f *Forwarder) Stall() Stall {
-	st, _ := f.snapshot()
-	return st.Stall
-}
-
-// Backlog returns the lag, and the time since the last completion. Both are 0 when it has caught up.
-func (f *Forwarder) Backlog() (pending uint64, since time.Duration) {
-	v := f.Stall()
-	return v.Pending, v.Since
-}
-
-// Bounds returns the bounds of the stall verdict.
-func (f *Forwarder) Bounds() (noProgressFor time.Duration, maxPending uint64) {
-	return f.config.meter.noProgressFor, f.config.meter.maxPending
-}
-
-// probeEnd returns the index at which the queue ends or, with an error, at which it last did.
-func (f *Forwarder) probeEnd() (uint64, error) {
-	f.probeMu.Lock()
-	defer f.probeMu.Unlock()
-	err := f.probe.MoveToEnd()
-	if err == nil {
-		f.end = f.probe.NextIndex()
-	}
-	return f.end, err
-}
-
-// probeAge returns the age of the first message at or after index that the queue still has.
-func (f *Forwarder) probeAge(index uint64) time.Duration {
-	f.probeMu.Lock()
-	defer f.probeMu.Unlock()
-	if f.probe.MoveTo(index) == nil {
-		for m, err := range f.probe.All() {
-			if err == nil {
-				return max(time.Since(m.Time()), 0)
-			}
-		}
-	}
-	return 0
-}

@@ -415,13 +415,10 @@ func TestCloseLeavesADeepBacklogInTheQueue(t *testing.T) {
 	f := q.forwarder(r, WithBatchSize(readAheadFrom))
 	r.set(func(context.Context, Batch) error { <-f.closing.Done(); return nil })
 	stop := q.run(f)
-	eventually(t, "it has begun", func() bool { _, since := f.Backlog(); return since > 0 })
+	eventually(t, "it has begun", func() bool { return f.Stall().Since > 0 })
 	stop()
 	assert.Contains(t, []int{1, 2}, len(r.calls()), "the batch in flight, and at most one read ahead")
 	assert.EqualValues(t, len(r.all()), q.committed())
-	noProgressFor, maxPending := f.Bounds()
-	assert.Equal(t, 10200*ms, noProgressFor)
-	assert.Zero(t, maxPending)
 }
 
 func TestCatchUpSaysWhenCloseStoppedItShort(t *testing.T) {

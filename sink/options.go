@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -81,14 +80,15 @@ func WithOnEmpty(f func()) Option {
 // at most ceiling and at least first. The defaults are 200 ms, 500 ms and 30 s.
 func WithRetry(first, floor, ceiling time.Duration) Option {
 	return option("WithRetry", forAll, func(c *config) {
-		c.schedule.first, c.schedule.floor, c.schedule.ceiling = first, floor, ceiling
+		w := &c.schedule.waits
+		w.First, w.Floor, w.Ceiling = first, floor, ceiling
 	}).needs(first > 0 && floor > 0 && ceiling >= first,
 		"the waits must be positive and the longest no shorter than the first, not %s, %s and %s", first, floor, ceiling)
 }
 
 // WithoutJitter makes retry waits exact. By default they vary by a fifth, so that many senders do not retry in step.
 func WithoutJitter() Option {
-	return option("WithoutJitter", forAll, func(c *config) { c.schedule.jitter = false })
+	return option("WithoutJitter", forAll, func(c *config) { c.schedule.waits.Jitter = false })
 }
 
 // WithRefusalLimit sets how many single messages may be refused with no success between them.
@@ -216,5 +216,3 @@ func WithCatchUpRate(perSecond int) Option {
 func WithDurableOnly() Option {
 	return option("WithDurableOnly", forForwarder, func(c *config) { c.durableOnly = true })
 }
-
-var errNoTarget = errors.New("sink: the target is nil")

@@ -46,8 +46,8 @@ func TestSchedule(t *testing.T) {
 			s := defaultSchedule(t)
 			for _, want := range seconds(0.2, 1, 2, 4, 8, 16, 30) {
 				got := s.fail(now, 0).wait
-				require.GreaterOrEqual(t, got, max(want*4/5, s.first))
-				require.LessOrEqual(t, got, min(want*6/5, s.ceiling))
+				require.GreaterOrEqual(t, got, max(want*4/5, s.waits.First))
+				require.LessOrEqual(t, got, min(want*6/5, s.waits.Ceiling))
 				seen[got] = true
 			}
 		}

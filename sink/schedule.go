@@ -1,16 +1,13 @@
 package sink
 
 import (
-	"math/rand/v2"
 	"time"
+
+	"github.com/chronq/chronq/sink/internal/backoff"
 )
 
-const (
-	forever = time.Duration(1<<63 - 1)
-
-	// batchesBeforeBacklog is the number of batches given up in a row at which the backlog goes too.
-	batchesBeforeBacklog = 10
-)
+// batchesBeforeBacklog is the number of batches given up in a row at which the backlog goes too.
+const batchesBeforeBacklog = 10
 
 // giveUp says how much is given up after a failure.
 type giveUp int
@@ -23,9 +20,8 @@ const (
 
 // schedule decides how long to wait after a failure, and when to give up. It reads no clock.
 type schedule struct {
-	first, floor, ceiling time.Duration
-	retryTime             time.Duration
-	jitter                bool
+	waits     backoff.Waits
+	retryTime time.Duration
 
 	failures     int // in a row
 	givenUp      int // batches in a row
@@ -48,8 +44,8 @@ func (s *schedule) fail(now time.Time, retryAfter time.Duration) retry {
 		s.failingSince = now
 	}
 	s.failures++
-	r := retry{failedAt: now, least: max(s.first, retryAfter)}
-	r.wait = max(s.backoff(), r.least)
+	r := retry{failedAt: now, least: max(s.waits.First, retryAfter)}
+	r.wait = max(s.waits.After(s.failures), r.least)
 	if s.retryTime != forever && r.wait >= s.retryTime-now.Sub(s.failingSince) {
 		r.giveUp = giveUpBatch
 		if s.givenUp++; s.givenUp%batchesBeforeBacklog == 0 {
@@ -57,20 +53,4 @@ func (s *schedule) fail(now time.Time, retryAfter time.Duration) retry {
 		}
 	}
 	return r
-}
-
-func (s *schedule) backoff() time.Duration {
-	wait := s.first
-	if doublings := s.failures - 1; doublings > 0 {
-		wait = s.ceiling
-		if s.floor <= s.ceiling>>doublings {
-			wait = s.floor << doublings
-		}
-	}
-	if s.jitter {
-		// Up to a fifth either way, without passing the ceiling.
-		below, above := wait/5, min(wait/5, s.ceiling-wait)
-		wait += rand.N(below+above+1) - below
-	}
-	return wait
 }

@@ -17,8 +17,6 @@ import (
 var (
 	// ErrFull is returned by TryEmit when the sink has no room.
 	ErrFull = errors.New("sink: full")
-	// ErrWorkerRunning is returned by Step unless the sink was made [WithoutWorker].
-	ErrWorkerRunning = errors.New("sink: a worker is draining this sink")
 
 	errClosed = fmt.Errorf("sink: %w", queue.ErrClosed)
 )

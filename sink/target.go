@@ -18,6 +18,8 @@ type Target interface {
 	Send(ctx context.Context, b Batch) error
 }
 
+var errNoTarget = errors.New("sink: the target is nil")
+
 // TargetFunc makes a function a [Target].
 type TargetFunc func(ctx context.Context, b Batch) error
 

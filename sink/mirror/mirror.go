@@ -3,12 +3,12 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"log/slog"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +18,7 @@ import (
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/sink"
+	"github.com/chronq/chronq/sink/internal/backoff"
 	"github.com/chronq/chronq/sink/internal/link"
 	"github.com/chronq/chronq/sink/internal/natsconn"
 )
@@ -96,10 +97,11 @@ func WithLogger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
 // nats://[user:password@|token@]host[:port][,host[:port]...]/STREAM, or tls://... to insist on TLS.
 // It does not connect.
 func Open(dir, url string, opts ...Option) (*Mirror, error) {
-	m := &Mirror{config: config{timeout: natsconn.DefaultTimeout, log: slog.Default()}}
+	m := &Mirror{config: config{timeout: natsconn.DefaultTimeout}}
 	for _, opt := range opts {
 		opt(&m.config)
 	}
+	m.log = cmp.Or(m.log, slog.Default())
 	var err error
 	if m.dialer, err = natsconn.NewDialer(url, m.nats); err == nil {
 		err = m.validate()
@@ -138,23 +140,26 @@ func (m *Mirror) Run(ctx context.Context) error { return m.run(ctx, false) }
 // It gives up on what needs a person, such as wrong credentials or no such stream (see [sink.IsHold]).
 func (m *Mirror) CatchUp(ctx context.Context) error { return m.run(ctx, true) }
 
+var waits = backoff.Waits{First: 100 * time.Millisecond, Floor: 100 * time.Millisecond, Ceiling: 10 * time.Second, Jitter: true}
+
 // fatalError ends a run, where other errors end only its connection.
 type fatalError struct{ error }
 
 func (m *Mirror) run(caller context.Context, once bool) error {
-	if !m.running.TryLock() {
-		return errors.New("the mirror is running already")
+	mine := m.running.TryLock()
+	if mine {
+		defer m.running.Unlock()
 	}
-	defer m.running.Unlock()
 	if m.closing.Err() != nil {
 		return core.ErrClosed
+	} else if !mine {
+		return errors.New("the mirror is running already")
 	}
 	ctx, cancel := context.WithCancel(caller)
 	defer cancel()
 	defer context.AfterFunc(m.closing, cancel)()
 
-	const firstWait, longestWait = 100 * time.Millisecond, 10 * time.Second
-	for wait := firstWait; ; wait = min(2*wait, longestWait) {
+	for failures := 1; ; failures++ {
 		s := session{Mirror: m, once: once}
 		err := s.run(ctx)
 		if fatal, ok := errors.AsType[fatalError](err); ok {
@@ -171,10 +176,10 @@ func (m *Mirror) run(caller context.Context, once bool) error {
 			m.noteFailure(err)
 		}
 		if s.worked {
-			wait = firstWait
+			failures = 1
 		}
 		select {
-		case <-time.After(wait/2 + rand.N(wait/2)):
+		case <-time.After(waits.After(failures)):
 		case <-ctx.Done():
 			if once && caller.Err() == nil {
 				return core.ErrClosed
