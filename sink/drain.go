@@ -68,6 +68,8 @@ func (s *Sink) fillsIn(b *bundle) time.Duration {
 	return streamTime - age
 }
 
+func (s sinkSource) route() *route { return &s.record }
+
 func (s sinkSource) send(ctx context.Context, p *parcel, n int) error {
 	if s.queue != nil {
 		return s.queue.append(p)
@@ -169,7 +171,7 @@ func (s sinkSource) refused(p *parcel, reason error) error {
 	return nil
 }
 
-func (s sinkSource) failed(p *parcel, reason error, r retry) {
+func (s sinkSource) failed(p *parcel, reason error, r retry) (wait bool) {
 	s.gate.lockFirst()
 	s.failure = reason
 	var next uint64
@@ -180,6 +182,7 @@ func (s sinkSource) failed(p *parcel, reason error, r retry) {
 		s.open, next = nil, s.gate.accepted
 	}
 	s.giveUpBelow(next, reason)
+	return true
 }
 
 // giveUpBelow gives up the messages below the index next, if any, and then ends each

@@ -41,6 +41,7 @@ type Forwarder struct {
 	progress progress        // changed only by the loop, which therefore reads it without mu
 	meter    meter
 	stats    ForwarderStats
+	errs     [2]error // of the last attempt on each route; changed only by the loop
 	running  *run
 
 	probeMu sync.Mutex
@@ -53,6 +54,7 @@ type Forwarder struct {
 
 // run is one call of Run or CatchUp.
 type run struct {
+	ctx    context.Context
 	cancel func()
 	done   chan struct{}
 	err    error
@@ -69,12 +71,13 @@ func NewForwarder(dir, name string, t Target, opts ...Option) (*Forwarder, error
 		return nil, err
 	}
 	f := &Forwarder{config: c, dir: dir, target: t, resend: t.Send, meter: c.meter}
-	if r, ok := t.(Resender); ok {
-		if c.resendTarget != nil {
-			return nil, errors.New("sink: the target's Resend method has no effect with WithResendTarget")
-		}
-		f.resend = r.Resend
-	} else if c.resendTarget != nil {
+	resender, resends := t.(Resender)
+	switch {
+	case resends && c.resendTarget != nil:
+		return nil, errors.New("sink: the target's Resend method has no effect with WithResendTarget")
+	case resends:
+		f.resend = resender.Resend
+	case c.resendTarget != nil:
 		f.resend = c.resendTarget.Send
 	}
 	if c.resendField != "" {
@@ -94,8 +97,11 @@ func NewForwarder(dir, name string, t Target, opts ...Option) (*Forwarder, error
 	f.report = newReporter(c, f.Stall, slog.String("queue", dir), slog.String("forwarder", name))
 	f.deadLetters = newQueueWriter(cmp.Or(c.deadLetters, filepath.Join(dir, "dead", name)), f.report,
 		appender.WithFileMode(source.Mode&0o666|0o600)) // as private as the messages
-	f.lanes = lanes{Forwarder: f, batching: c.batching, catchingUp: true, liveTurn: c.priority == LiveFirst}
-	f.loop.init(&f.lanes, c, f.report)
+	f.lanes = lanes{
+		Forwarder: f, batching: c.batching, catchingUp: true, liveTurn: c.priority == LiveFirst,
+		apart: c.resendQueue && (resends || c.resendTarget != nil), routes: [2]route{{schedule: c.schedule}, {schedule: c.schedule}},
+	}
+	f.loop = loop{source: &f.lanes, report: f.report, refusalLimit: c.refusalLimit}
 	if err := f.start(name); err != nil {
 		if f.bookmark != nil {
 			f.bookmark.Close()
@@ -164,7 +170,7 @@ func (f *Forwarder) CatchUp(ctx context.Context) error {
 func (f *Forwarder) runUntil(parent context.Context, goal uint64) error {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	r := &run{cancel: cancel, done: make(chan struct{})}
+	r := &run{ctx: ctx, cancel: cancel, done: make(chan struct{})}
 	if err := f.claim(r); err != nil {
 		return err
 	}
@@ -182,17 +188,30 @@ func (f *Forwarder) runUntil(parent context.Context, goal uint64) error {
 	return parent.Err() // nil if it was Close that cancelled
 }
 
+// claim makes r the one run. It waits for one that was cancelled, and has yet to come back from the target.
 func (f *Forwarder) claim(r *run) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	switch {
-	case f.closing.Err() != nil:
-		return errClosed
-	case f.running != nil:
-		return errors.New("sink: the forwarder is already running")
+	for {
+		f.mu.Lock()
+		other, closed := f.running, f.closing.Err() != nil
+		if other == nil && !closed {
+			f.running = r
+		}
+		f.mu.Unlock()
+		switch {
+		case closed:
+			return errClosed
+		case other == nil:
+			return nil
+		case other.ctx.Err() == nil:
+			return errors.New("sink: the forwarder is already running")
+		}
+		select {
+		case <-other.done:
+		case <-f.closing.Done():
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		}
 	}
-	f.running = r
-	return nil
 }
 
 func (f *Forwarder) unclaim() {

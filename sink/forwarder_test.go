@@ -251,6 +251,19 @@ func TestRunEndsWithItsContext(t *testing.T) {
 	assert.Zero(t, f.Stats().Failures)
 }
 
+func TestARunWaitsForACancelledOneThatIsSlowToEnd(t *testing.T) {
+	q, release := newFeed(t), make(chan struct{})
+	q.count(2)
+	ctx, cancel := context.WithCancel(bg)
+	r := record(func(context.Context, Batch) error { cancel(); <-release; return nil })
+	f := q.forwarder(r)
+	require.ErrorIs(t, f.CatchUp(ctx), context.Canceled)
+	require.ErrorIs(t, f.CatchUp(cancelled()), context.Canceled)
+	time.AfterFunc(10*ms, func() { close(release) })
+	require.NoError(t, f.CatchUp(q.timeout()))
+	assert.Equal(t, numbers(0, 2), r.all())
+}
+
 func TestDeadLetters(t *testing.T) {
 	t.Run("halving finds the culprits, which are durable before the position moves, and can be replayed", func(t *testing.T) {
 		q, r, told := newFeed(t), record(refuse("5", "13", "19")), record(nil)

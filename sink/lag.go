@@ -1,6 +1,9 @@
 package sink
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // ForwarderStats holds a Forwarder's state, and its counters since it was made.
 type ForwarderStats struct {
@@ -31,6 +34,9 @@ func (f *Forwarder) snapshot() (st ForwarderStats, lowest uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	st = f.stats
+	if st.Err = cmp.Or(f.errs[:]...); IsHold(f.errs[resendWay]) {
+		st.Err = f.errs[resendWay]
+	}
 	st.Failures, st.Lag = f.loop.failures.Load(), f.progress.lag(end)
 	st.Stall = f.meter.verdict(time.Now(), st.Lag)
 	return st, f.progress.Lowest()

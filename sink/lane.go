@@ -13,11 +13,12 @@ import (
 
 // lane reads a stretch of a queue into parcels, one at a time, so memory does not grow with the backlog.
 type lane struct {
-	parcel
-	tailer *tailer.Tailer
-	queue  queue.ID
-	paced  bool // the parcel counts against the catch-up rate
-	sealed bool // the parcel can take no more
+	parcel         // being read
+	sending parcel // handed over, and empty once it is finished
+	tailer  *tailer.Tailer
+	queue   queue.ID
+	paced   bool // the parcel counts against the catch-up rate
+	sealed  bool // the parcel can take no more
 
 	// What the tailer returned and the parcel could not take. It stays valid while the tailer rests.
 	ahead    tailer.Message
@@ -79,10 +80,10 @@ func (l *lane) read(b *batching, maxCount int) {
 	}
 }
 
-// handOver swaps the parcel with p, which is finished. The next parcel is expected to follow on from this one.
-func (l *lane) handOver(b *batching, p *parcel) {
-	l.parcel, *p = *p, l.parcel
-	l.first, l.count = p.first, p.count
+// handOver makes the parcel the one being sent. The next is expected to follow on from it.
+func (l *lane) handOver(b *batching) {
+	l.parcel, l.sending = l.sending, l.parcel
+	l.first, l.count = l.sending.first, l.sending.count
 	l.reset(b)
 }
 

@@ -4,34 +4,39 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/chronq/chronq/queue"
 )
 
+// readAheadFrom is the size of a parcel that takes longer to read than a goroutine takes to start.
+const readAheadFrom = 100
+
+// The routes of a Forwarder.
 const (
-	// outageTick is how often, during an outage, new arrivals are saved as resent.
-	outageTick = 100 * time.Millisecond
-	// readAheadFrom is the size of a parcel that takes longer to read than a goroutine takes to start.
-	readAheadFrom = 100
+	usualWay = iota
+	resendWay
 )
 
 // lanes is a Forwarder as the delivery loop sees it. Only the loop uses its fields.
+// This file chooses what goes next, and commit.go sends it and records the result.
 type lanes struct {
 	*Forwarder
 	batching batching
 
 	live, backlog lane
-	sending       parcel
-	current       *lane // where sending came from; nil when it is finished
-	queue         queue.ID
-	readAhead     bool      // sending was full, so more is likely to be waiting
+	current       *lane     // whose parcel is being sent, if any
+	readAhead     bool      // that parcel was full, so more is likely to be waiting
 	marked        []Message // the backlog's messages with the resend field set
 	markedData    []byte
+
+	// With the resend queue and a resend destination the lanes are apart: that destination
+	// has the second route, and while it fails the backlog rests and the live lane goes on.
+	apart     bool
+	routes    [2]route
+	restUntil time.Time
 
 	liveTurn   bool // the live lane goes next if both have work
 	catchingUp bool // the live lane has yet to reach the end of the queue
@@ -40,20 +45,37 @@ type lanes struct {
 	waits context.Context // ends with the run's, and when Close begins
 	goal  uint64          // the run ends when all before this index is done
 	fatal error           // ends the run
+	held  error           // by the resend destination; it ends a CatchUp once the live lane is done
 }
 
 func (l *lanes) run(ctx context.Context, goal uint64) error {
 	waits, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.closing, cancel)()
-	l.waits, l.goal, l.fatal = waits, goal, nil
+	l.waits, l.goal, l.fatal, l.held, l.restUntil = waits, goal, nil, nil, time.Time{}
 	return l.loop.run(ctx)
 }
 
 // once reports whether the run is a CatchUp.
 func (l *lanes) once() bool { return l.goal != math.MaxUint64 }
 
-func (l *lanes) failing() bool { return l.stats.Err != nil }
+// way returns the number of the current lane's route.
+func (l *lanes) way() int {
+	if l.apart && l.current == &l.backlog {
+		return resendWay
+	}
+	return usualWay
+}
+
+func (l *lanes) route() *route { return &l.routes[l.way()] }
+
+// failing reports whether the last attempt on the current lane's route failed.
+func (l *lanes) failing() bool { return l.errs[l.way()] != nil }
+
+// liveOpen reports whether the live lane may be read and sent.
+func (l *lanes) liveOpen() bool {
+	return len(l.progress.Pending) == 0 || l.config.resendQueue && (l.apart || !l.failing()) && l.progress.hasRoomForOutage()
+}
 
 func (l *lanes) take(ctx context.Context) (*parcel, error) {
 	for emptyTimePassed := false; l.fatal == nil && ctx.Err() == nil; {
@@ -65,14 +87,17 @@ func (l *lanes) take(ctx context.Context) (*parcel, error) {
 			return p, nil
 		}
 		if l.current != nil {
-			return &l.sending, nil
+			return &l.current.sending, nil
 		}
 		if l.progress.Lowest() >= l.goal {
 			return nil, nil
 		}
-		liveOpen := len(l.progress.Pending) == 0 || l.config.resendQueue && !l.failing() && l.progress.hasRoomForOutage()
+		liveOpen := l.liveOpen()
 		if liveOpen && !l.fillLive() {
 			continue
+		}
+		if l.held != nil && (l.live.count == 0 || l.progress.Next >= l.goal) {
+			return nil, l.held
 		}
 		empty := l.live.count == 0 && len(l.progress.Pending) == 0
 		l.noteWork(!empty)
@@ -103,19 +128,19 @@ func (l *lanes) takeLast() *parcel {
 	if l.current == nil || l.failing() {
 		return nil
 	}
-	return &l.sending
+	return &l.current.sending
 }
 
 // choose returns the lane that goes now, or else how long to wait for one.
 func (l *lanes) choose(liveOpen bool) (*lane, time.Duration) {
-	pace := max(time.Until(l.pacedUntil), 0)
+	pace, rest := max(time.Until(l.pacedUntil), 0), time.Until(l.restUntil)
 	backlogIn, liveIn := forever, forever
 	if len(l.progress.Pending) > 0 {
-		backlogIn = pace
+		backlogIn = max(pace, rest)
 	}
 	if liveOpen && l.live.count > 0 {
 		liveIn = 0
-		if !l.live.sealed && !l.once() && len(l.progress.Pending) == 0 {
+		if !l.live.sealed && !l.once() && (len(l.progress.Pending) == 0 || rest > 0) {
 			liveIn = max(l.batching.dueIn(&l.live.parcel), 0)
 		}
 		if l.live.paced {
@@ -161,8 +186,8 @@ func (l *lanes) fillBacklog() bool {
 			return false
 		}
 	}
-	if l.backlog.count > 0 {
-		return true // read ahead
+	if l.backlog.count > 0 || l.backlog.sending.count > 0 {
+		return true // read ahead, or to be retried
 	}
 	r := l.progress.Pending[0]
 	l.backlog.paced = l.config.catchUpRate > 0
@@ -197,16 +222,6 @@ func (l *lanes) unreadable(in *lane, err error) {
 	l.stats.Skipped += before - l.progress.lag(gap.Next)
 }
 
-// save is called with mu held.
-func (l *lanes) save() {
-	if l.bookmark == nil {
-		return
-	}
-	if err := l.bookmark.Save(l.progress.Saved); err != nil {
-		l.fatal = fmt.Errorf("saving the position: %w", err)
-	}
-}
-
 func (l *lanes) noteWork(busy bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -223,9 +238,12 @@ func (l *lanes) begin(next *lane) {
 	l.current, l.batching.eager = next, false
 	// Even with LiveFirst the backlog follows a live parcel that was not full, or a trickle would starve it.
 	l.liveTurn = l.config.priority != ResentFirst && next == &l.backlog || l.config.priority == LiveFirst && next.sealed
-	l.queue, l.readAhead = next.queue, next.sealed && !next.paced && next.count >= readAheadFrom
-	p := &l.sending
-	next.handOver(&l.batching, p)
+	p := &next.sending
+	if p.count > 0 {
+		return // it has rested, and goes as it was
+	}
+	l.readAhead = next.sealed && !next.paced && next.count >= readAheadFrom
+	next.handOver(&l.batching)
 	if next.paced && !l.failing() {
 		l.pacedUntil = time.Now().Add(time.Duration(p.count) * time.Second / time.Duration(l.config.catchUpRate))
 	}
@@ -236,133 +254,5 @@ func (l *lanes) begin(next *lane) {
 			l.markedData = l.field.appendMarked(l.markedData, m.Data)
 			l.marked[i].Data = l.markedData[at:len(l.markedData):len(l.markedData)]
 		}
-	}
-}
-
-func (l *lanes) send(ctx context.Context, p *parcel, n int) error {
-	send, msgs, resent := l.target.Send, p.msgs, l.current == &l.backlog
-	if resent {
-		send = l.resend
-		if l.field != nil {
-			msgs = l.marked
-		}
-	}
-	if l.failing() {
-		l.mu.Lock()
-		l.stats.Retried += uint64(n)
-		l.mu.Unlock()
-	}
-	if l.readAhead && l.closing.Err() == nil {
-		l.readAhead = false
-		var reading sync.WaitGroup
-		reading.Go(l.readNext)
-		defer reading.Wait()
-	}
-	return send(ctx, Batch{Queue: l.queue, Messages: msgs[p.done : p.done+n : p.done+n], Resent: resent})
-}
-
-// readNext reads the current lane's next parcel while the target has this one.
-func (l *lanes) readNext() {
-	limit := uint64(l.batching.maxCount)
-	if l.current == &l.backlog {
-		limit = min(limit, l.progress.Pending[0].Next-l.backlog.first)
-	}
-	if limit > 0 {
-		l.current.readOn(&l.batching, int(limit))
-	}
-}
-
-func (l *lanes) delivered(p *parcel, n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stats.Sent += uint64(n)
-	if l.current == &l.backlog {
-		l.stats.Resent += uint64(n)
-	}
-	l.advance(p, n)
-}
-
-func (l *lanes) refused(p *parcel, reason error) error {
-	m := p.msgs[p.done : p.done+1]
-	var letter parcel
-	letter.add(m[0].Data)
-	err := l.deadLetters.append(&letter)
-	if err == nil {
-		err = l.deadLetters.sync()
-	}
-	if err != nil {
-		return fmt.Errorf("keeping a dead letter (refused: %s): %w", reason.Error(), err)
-	}
-	// Each is logged, since the dead letter itself holds neither its position nor the reason.
-	b := Batch{Queue: l.queue, Messages: m, Resent: l.current == &l.backlog}
-	l.report.logAlways(slog.LevelError, "chronq put a message among the dead letters", about(b, reason)...)
-	l.report.tell(b, reason)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stats.DeadLettered++
-	l.advance(p, 1)
-	return nil
-}
-
-// after returns the place after message i of p.
-func after(p *parcel, i int) queue.Position {
-	return queue.Position{Epoch: p.msgs[i].Position.Epoch, Index: p.msgs[i].Position.Index + 1}
-}
-
-// advance commits the next n messages of p. It is called with mu held.
-func (l *lanes) advance(p *parcel, n int) {
-	if next := after(p, p.done+n-1); l.current == &l.live {
-		l.progress.liveDone(next)
-	} else {
-		l.progress.resentDone(next.Index)
-	}
-	l.save()
-	l.stats.Err = nil
-	l.meter.complete(time.Now(), n)
-	if p.advance(n); p.finished() {
-		l.batching.empty(p)
-		l.current = nil
-	}
-	if len(l.progress.Pending) == 0 && l.backlog.tailer != nil {
-		// An idle tailer would keep its segment on disk after a trim.
-		l.backlog.tailer.Close()
-		l.backlog, l.marked, l.markedData = lane{}, nil, nil
-	}
-}
-
-func (l *lanes) failed(p *parcel, reason error, _ retry) {
-	l.mu.Lock()
-	l.stats.Err = reason
-	if l.current == &l.live {
-		l.progress.liveFailed(after(p, p.count-1))
-		l.save()
-		l.current = nil
-	}
-	l.mu.Unlock()
-	l.live.reset(&l.batching) // what it had read is to be resent
-	l.live.hasAhead = false
-	l.catchingUp = !l.config.resendQueue
-	if l.once() && IsHold(reason) {
-		l.fatal = reason
-	}
-}
-
-func (l *lanes) waitToRetry(_ context.Context, r retry) {
-	for l.markArrivals(); l.fatal == nil && l.waits.Err() == nil; l.markArrivals() {
-		left := r.wait - time.Since(r.failedAt)
-		if left <= 0 {
-			return
-		}
-		sleep(l.waits, nil, min(left, outageTick))
-	}
-}
-
-// markArrivals saves all that the queue holds now as resent.
-func (l *lanes) markArrivals() {
-	if end, ok := l.live.end(l.progress.Next); ok {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.progress.heldUp(end)
-		l.save()
 	}
 }

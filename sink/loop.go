@@ -12,30 +12,32 @@ type source interface {
 	// take waits until a parcel is due, and returns the same one until it is finished.
 	// It returns nil when the loop should end.
 	take(ctx context.Context) (*parcel, error)
+	// route returns the record of that parcel's destination.
+	route() *route
 	// send makes one attempt on the next n messages of p.
 	send(ctx context.Context, p *parcel, n int) error
 	// delivered records that those n were acknowledged.
 	delivered(p *parcel, n int)
 	// refused sets aside the next message of p, which the target will never take.
 	refused(p *parcel, reason error) error
-	// failed records a failed attempt, and waitToRetry waits after it.
-	failed(p *parcel, reason error, r retry)
+	// failed records a failed attempt. Unless the source has other work, it asks for waitToRetry.
+	failed(p *parcel, reason error, r retry) (wait bool)
 	waitToRetry(ctx context.Context, r retry)
+}
+
+// route is the recent record of one destination.
+type route struct {
+	schedule schedule
+	refusals int // single messages refused since the last success
 }
 
 // loop is the delivery loop. One goroutine at a time uses it, but for the counters.
 type loop struct {
 	source       source
-	schedule     schedule
 	report       *reporter
 	refusalLimit int
-	refusals     int // single messages refused since the last success
 
 	batches, failures atomic.Uint64
-}
-
-func (l *loop) init(s source, c *config, r *reporter) {
-	l.source, l.schedule, l.refusalLimit, l.report = s, c.schedule, c.refusalLimit, r
 }
 
 // run delivers until the source or ctx ends.
@@ -55,12 +57,12 @@ func (l *loop) run(ctx context.Context) error {
 // attempt sends the next part of p once, and tells the source what came of it.
 // It returns the number delivered, and a retry unless the next attempt may follow at once.
 func (l *loop) attempt(ctx context.Context, p *parcel) (int, retry, error) {
-	n := p.part()
+	n, to := p.part(), l.source.route()
 	err := guard("target", func() error { return l.source.send(ctx, p, n) })
 	switch {
 	case err == nil:
-		l.refusals = 0
-		l.answered()
+		to.refusals = 0
+		l.answered(to)
 		l.batches.Add(1)
 		l.source.delivered(p, n)
 		return n, retry{}, nil
@@ -73,28 +75,31 @@ func (l *loop) attempt(ctx context.Context, p *parcel) (int, retry, error) {
 	case n > 1:
 		p.halve()
 		return 0, retry{}, err
-	case l.refusals >= l.refusalLimit:
-		err = Hold(fmt.Errorf("%s refused in a row, so the configuration may be wrong: %w", messages(uint64(l.refusals+1)), err))
+	case to.refusals >= l.refusalLimit:
+		err = Hold(fmt.Errorf("%s refused in a row, so the configuration may be wrong: %w", messages(uint64(to.refusals+1)), err))
 	default:
+		to.refusals++ // first, since a Forwarder saves it with the position
 		problem := l.source.refused(p, err)
 		if problem == nil {
-			l.refusals++
-			l.answered()
+			l.answered(to)
 			return 0, retry{}, err
 		}
+		to.refusals--
 		err = Hold(problem)
 	}
-	r := l.schedule.fail(time.Now(), RetryDelay(err))
-	l.report.failure(err, n, l.schedule.failures, r.wait)
-	l.source.failed(p, err, r)
+	r := to.schedule.fail(time.Now(), RetryDelay(err))
+	l.report.failure(err, n, to.schedule.failures, r.wait)
+	if !l.source.failed(p, err, r) {
+		r = retry{}
+	}
 	return 0, r, err
 }
 
 // answered ends an outage.
-func (l *loop) answered() {
-	if l.schedule.failures > 0 {
-		l.report.recovery(l.schedule.failures)
-		l.schedule.reset()
+func (l *loop) answered(to *route) {
+	if to.schedule.failures > 0 {
+		l.report.recovery(to.schedule.failures)
+		to.schedule.reset()
 	}
 }
 

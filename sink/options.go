@@ -190,7 +190,8 @@ func WithResendField(name string) Option {
 		needs(name != "" && utf8.ValidString(name), "the resend field must be UTF-8 text and not empty, unlike %q", name)
 }
 
-// WithResendTarget sends resent batches to another destination. While it fails, that is an outage of both lanes.
+// WithResendTarget sends resent batches to another destination. While that fails, live messages
+// wait behind the backlog, unless [WithResendQueue] is set.
 // It is refused for a target that is a [Resender], whose own method would go unused.
 func WithResendTarget(t Target) Option {
 	return option("WithResendTarget", forForwarder, func(c *config) { c.resendTarget = t }).

@@ -16,6 +16,7 @@ import (
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/testq"
 )
 
 // lanesOf writes out the acknowledged batches, the resent ones in brackets.
@@ -236,6 +237,9 @@ func TestRandomOutagesAndRestarts(t *testing.T) {
 				if resendQueue {
 					opts = append(opts, WithResendQueue(), WithResendPriority(Priority(random.IntN(3)-1)))
 				}
+				if seed%3 == 2 {
+					opts = append(opts, WithResendTarget(r))
+				}
 				ctx, cancel := context.WithCancel(q.timeout())
 				r.set(func(ctx context.Context, b Batch) error {
 					q.count(min(random.IntN(9*scale), max(int(total)-1-int(q.a.NextIndex()), 0)))
@@ -294,4 +298,58 @@ func TestATrickleDoesNotStarveTheBacklog(t *testing.T) {
 	st := q.catchUp(r, WithResendQueue(), WithResendPriority(LiveFirst), WithBatchSize(10))
 	assert.EqualValues(t, 30, st.Resent)
 	assert.Equal(t, []bool{true, false, true, false, true}, each(r, func(c call) bool { return c.Resent }))
+}
+
+func TestAFailingResendDestinationHoldsUpOnlyTheBacklog(t *testing.T) {
+	start := func(t *testing.T, answer TargetFunc, opts ...Option) (q *feed, live, late *recorder, f *Forwarder) {
+		q, live, late = newFeed(t), record(nil), record(answer)
+		q.count(4)
+		q.outage(WithBatchSize(2))
+		return q, live, late, q.forwarder(live, append(opts, WithResendQueue(), WithResendTarget(late), WithBufferingTime(0))...)
+	}
+	t.Run("live messages stay live, and the failed batch goes again as it was", func(t *testing.T) {
+		q, live, late, f := start(t, down)
+		defer q.run(f)()
+		for n := range 3 {
+			seen := len(late.calls())
+			eventually(t, "the backlog is tried", func() bool { return len(late.calls()) > seen })
+			q.count(1)
+			eventually(t, "a live message passes it", func() bool { return f.Stats().Sent == uint64(n+1) })
+		}
+		assert.Equal(t, "4 5 6", lanesOf(live))
+		eventually(t, "the failure is reported", func() bool { return errors.Is(f.Stats().Err, errDown) })
+		late.set(nil)
+		eventually(t, "the backlog drains", func() bool { return f.Stats().Lag == 0 })
+		assert.Equal(t, [][]string{{"0", "1"}, {"2", "3"}}, slices.CompactFunc(late.batches(), slices.Equal))
+		assert.NoError(t, f.Stats().Err)
+	})
+	t.Run("live successes do not shorten its wait", func(t *testing.T) {
+		q, live, late, f := start(t, down, WithRetry(time.Hour, time.Hour, time.Hour))
+		defer q.run(f)()
+		for n := range 3 {
+			q.count(1)
+			eventually(t, "a live message", func() bool { return len(live.calls()) > n })
+		}
+		assert.Len(t, late.calls(), 1)
+	})
+	t.Run("nor end its run of refusals, and CatchUp tells of the hold when the live lane is done", func(t *testing.T) {
+		q, live, _, f := start(t, refuse(numbers(0, 4)...), WithRefusalLimit(2))
+		for range 3 {
+			q.count(1)
+			require.True(t, IsHold(f.CatchUp(q.timeout())))
+		}
+		assert.Equal(t, numbers(4, 7), live.acked())
+		assert.Equal(t, numbers(0, 2), testq.ReadAll(t, f.DeadLetterDir()))
+	})
+	t.Run("the live lane comes back from a long outage without it", func(t *testing.T) {
+		q, live, late, f := start(t, down)
+		live.set(down)
+		defer q.run(f)()
+		eventually(t, "more failures than a position has ranges", func() bool { q.count(1); return len(live.calls()) > layout.MaxPending })
+		live.set(nil)
+		eventually(t, "a live message", func() bool { q.count(1); return len(live.acked()) > 0 })
+		late.set(nil)
+		eventually(t, "all arrive", func() bool { return f.Stats().Lag == 0 })
+		assert.ElementsMatch(t, numbers(0, int(q.a.NextIndex())), append(late.acked(), live.acked()...))
+	})
 }

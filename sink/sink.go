@@ -54,6 +54,7 @@ type Sink struct {
 	report      *reporter
 
 	loop       loop
+	record     route
 	msgs       []Message     // the loop's view of the head
 	turn       chan struct{} // held by whoever runs the loop
 	wake       chan struct{}
@@ -120,7 +121,8 @@ func newSink(c *config, attrs ...slog.Attr) *Sink {
 	rand.Read(s.id[:])
 	s.salt = binary.LittleEndian.Uint64(s.id[:])
 	s.report = newReporter(c, s.Stall, attrs...)
-	s.loop.init(sinkSource{s}, c, s.report)
+	s.loop = loop{source: sinkSource{s}, report: s.report, refusalLimit: c.refusalLimit}
+	s.record.schedule = c.schedule
 	return s
 }
 
