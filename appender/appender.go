@@ -55,6 +55,7 @@ type Appender struct {
 	bells     *store.Bells
 	syncer    syncer
 	syncTimer *time.Timer
+	core      atomic.Int32 // where appends last ran
 	trimming  sync.Mutex
 	spare     atomic.Pointer[store.Writer]
 	bursts    chan struct{}
@@ -231,6 +232,10 @@ func (a *Appender) fail(cause error) error {
 	a.limit.Store(0)
 	return *a.failure.Load()
 }
+
+// stepAside takes a background worker off the core that appends run on. The scheduler
+// often wakes it there with others idle, and the kernel's work can last milliseconds.
+func (a *Appender) stepAside() { sys.Leave(int(a.core.Load())) }
 
 // nudge signals without waiting.
 func nudge(c chan struct{}) {

@@ -96,6 +96,7 @@ func (a *Appender) workAhead() {
 		// A quarter of the time between requests leaves most of what is ready unused when the next is seen.
 		now := time.Now()
 		pause, last = now.Sub(last)/4, now
+		a.stepAside()
 		a.ready(t)
 		spare := a.spare.Load()
 		if spare == nil {

@@ -13,6 +13,7 @@ import (
 func (a *Appender) retain() {
 	var reported string
 	for {
+		a.stepAside()
 		start := time.Now()
 		pause := time.Second
 		if !a.trim(&reported) { // an idle appender spends at most a thousandth of its time looking

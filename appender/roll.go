@@ -43,6 +43,7 @@ func (a *Appender) prepare(size int) error {
 // settle does what follows an append that went through prepare, and says how far the next ones may go without it.
 func (a *Appender) settle(published bool) {
 	if published && a.started.Offset >= a.entryDue {
+		a.core.Store(int32(sys.Core()))
 		if err := sys.Guard(func() { a.entryDue = a.segment.Enter(a.started) }); err != nil {
 			_ = a.fail(err) // the next call reports it
 		}

@@ -84,6 +84,7 @@ func (a *Appender) syncInBackground() {
 			return
 		case <-a.syncTimer.C:
 		}
+		a.stepAside()
 		if err := a.sync(a.takeTicketBehind); err != nil {
 			if !errors.Is(err, core.ErrClosed) {
 				a.log().Error("chronq cannot sync", "queue", a.dir.Path, "error", err)

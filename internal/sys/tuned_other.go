@@ -23,6 +23,12 @@ func PageSize([]byte, int, bool) {}
 // Pretouch has little to do here, for allocate has written the pages into the cache.
 func Pretouch([]byte, int, int) {}
 
+// Core does not know which core the caller is on.
+func Core() int { return -1 }
+
+// Leave has no portable way to move a thread.
+func Leave(int) {}
+
 // FutexWait sleeps until the timeout.
 func FutexWait(_ *uint32, _ uint32, timeout time.Duration) (timedOut bool) {
 	time.Sleep(timeout)
