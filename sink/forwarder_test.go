@@ -207,7 +207,8 @@ func TestAForwarderWithAHungTarget(t *testing.T) {
 	expectGoroutinesGone(t)
 	q, release, stalls := newFeed(t), make(chan struct{}), make(chan Stall, 10)
 	q.count(1)
-	f := q.forwarder(TargetFunc(func(context.Context, Batch) error { <-release; return nil }),
+	sending := make(chan struct{}, 2)
+	f := q.forwarder(TargetFunc(func(context.Context, Batch) error { sending <- struct{}{}; <-release; return nil }),
 		WithBufferingTime(0), WithStallBounds(20*ms, 0), WithOnStall(func(s Stall) { stalls <- s }))
 	done := make(chan error)
 	go func() { done <- f.Run(bg) }()
@@ -216,11 +217,13 @@ func TestAForwarderWithAHungTarget(t *testing.T) {
 	assert.Equal(t, Healthy, (<-stalls).Reason)
 
 	q.count(1)
+	<-sending
+	<-sending
 	assert.Equal(t, NoProgress, (<-stalls).Reason)
 	q.count(5)
+	eventually(t, "the oldest message ages", func() bool { return f.Stats().OldestAge >= 20*ms })
 	st := f.Stats()
 	assert.EqualValues(t, 6, st.Lag, "the lag grows though the loop is stuck")
-	assert.GreaterOrEqual(t, st.OldestAge, 20*ms)
 	assert.True(t, st.Stall.Stalled())
 
 	require.NoError(t, f.Close(cancelled()))
@@ -395,6 +398,7 @@ func TestDamageEndsTheRunAfterWhatLiesBeforeIt(t *testing.T) {
 func TestAPositionThatCannotBeSavedEndsTheRun(t *testing.T) {
 	q, r := newFeed(t), record(nil)
 	q.count(4)
+	require.NoError(t, q.a.Close()) // or its own writes could fail too
 	f := q.forwarder(r, WithBatchSize(2))
 	failCalls(t, syscall.EIO, sys.OpWrite).Store(true)
 	require.ErrorIs(t, f.CatchUp(q.timeout()), syscall.EIO)

@@ -131,7 +131,7 @@ func Connect(tb testing.TB, hosts string, opts ...nats.Option) jetstream.JetStre
 	nc, err := nats.Connect(hosts, opts...)
 	require.NoError(tb, err)
 	tb.Cleanup(nc.Close)
-	js, err := jetstream.New(nc)
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(Patience))
 	require.NoError(tb, err)
 	return js
 }

@@ -45,9 +45,12 @@ func suffer(t *testing.T, r receiver, flags ...string) int {
 	src, random := newSource(t, 100), newRand()
 	stop := src.trickle(t, 10)
 	flags = append(flags, "--batch-size", "100")
-	for range *kills {
-		r.setDown(random.IntN(3) == 0) // down at the start is an outage like any other
+	for round := range *kills {
+		r.setDown(random.IntN(3) == 0 || round == 0) // down at the start is an outage like any other
 		p := forward(t, src.dir, r.url, flags...)
+		if round == 0 {
+			p.says("failures=") // a slow forwarder could sleep through all the other outages
+		}
 		for range 1 + random.IntN(2) {
 			pause(random, 20*time.Millisecond)
 			r.setDown(false)

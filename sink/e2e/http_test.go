@@ -184,7 +184,7 @@ func TestMetricsAndHealth(t *testing.T) {
 	eventually(t, func() bool { return p.metric("chronq_forward_sent_total") == 3 && p.healthy() })
 
 	r.setDown(true)
-	src.add(t, 4)
+	must(src.AppendAll([][]byte{[]byte("a"), []byte("b"), []byte("c"), []byte("d")})) // at once, so that all meet the outage
 	eventually(t, func() bool {
 		return p.metric("chronq_forward_stalled") == 1 && p.metric("chronq_forward_retried_total") > 0
 	})

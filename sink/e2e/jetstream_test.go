@@ -40,7 +40,7 @@ func newHub(t *testing.T, configure ...func(*jetstream.StreamConfig)) hub {
 func (h hub) url(name string) string { return "nats://" + h.Host() + "/" + name }
 
 func (h hub) target(t *testing.T, subject string, opts ...natstarget.Option) *natstarget.Target {
-	target, err := natstarget.New(h.url(subject), opts...)
+	target, err := natstarget.New(h.url(subject), append(opts, natstarget.WithTimeout(testserver.Patience))...)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, target.Close()) })
 	return target

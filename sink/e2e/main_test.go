@@ -171,7 +171,8 @@ func (s source) put(t *testing.T, texts ...string) {
 	}
 }
 
-// trickle appends n messages each millisecond, until stop.
+// trickle appends n messages each millisecond, until stop. It pauses for a forwarder
+// that is far behind, or a slow machine would get more work the longer it takes.
 func (s source) trickle(t *testing.T, n int) (stop func()) {
 	quit, done := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -181,7 +182,9 @@ func (s source) trickle(t *testing.T, n int) (stop func()) {
 			case <-quit:
 				return
 			case <-time.After(time.Millisecond):
-				s.add(t, n)
+				if s.len() < committed(s.dir)+200*n {
+					s.add(t, n)
+				}
 			}
 		}
 	}()

@@ -93,9 +93,7 @@ func TestMirrorResumesAcrossDeletedMessages(t *testing.T) {
 	assert.Equal(t, mirror.Stats{Sequence: 9}, h.mustCatchUp(t, dir))
 	assert.Equal(t, []string{"2", "4", "", "\x00\xff\n", "9"}, testq.ReadAll(t, dir))
 
-	info, err := h.stream.Info(t.Context())
-	require.NoError(t, err)
-	assert.Zero(t, info.State.Consumers, "a mirror leaves nothing on a stream with limits")
+	eventually(t, func() bool { return must(h.stream.Info(t.Context())).State.Consumers == 0 }, "a mirror leaves nothing on a stream with limits")
 }
 
 func TestMirrorTakesMessagesAsLargeAsTheServerDoes(t *testing.T) {
@@ -253,10 +251,16 @@ func TestMirrorReplacesAConsumerThatFailsIt(t *testing.T) {
 		n++
 	}
 	caughtUp := func() bool { return m.Stats().Mirrored >= uint64(n) }
-	consumerName := func() (name string) {
-		for name = range h.stream.ConsumerNames(t.Context()).Name() {
-		}
-		return name
+	// With so short a timeout a busy machine can make the mirror change its consumer at any moment.
+	onItsConsumer := func(do func(name string) bool) {
+		eventually(t, func() bool {
+			for info := range h.stream.ListConsumers(t.Context()).Info() {
+				if info.NumWaiting > 0 && do(info.Name) {
+					return true
+				}
+			}
+			return false
+		})
 	}
 	sendOne()
 	eventually(t, caughtUp)
@@ -264,13 +268,14 @@ func TestMirrorReplacesAConsumerThatFailsIt(t *testing.T) {
 	// What another reader takes from the consumer is, to the mirror, lost on the way.
 	// The two get messages in turn, so it is the second: in the middle of three, and then the last of two.
 	for _, count := range []int{3, 2} {
-		consumer, err := h.stream.Consumer(t.Context(), consumerName())
-		require.NoError(t, err)
-		_, err = consumer.Fetch(1)
-		require.NoError(t, err)
-		eventually(t, func() bool {
+		onItsConsumer(func(name string) bool {
+			consumer, err := h.stream.Consumer(t.Context(), name)
+			if err != nil {
+				return false
+			}
+			must(consumer.Fetch(1))
 			info, err := consumer.Info(t.Context())
-			return err != nil || info.NumWaiting >= 2
+			return err == nil && info.NumWaiting >= 2
 		})
 		for range count {
 			sendOne()
@@ -278,7 +283,7 @@ func TestMirrorReplacesAConsumerThatFailsIt(t *testing.T) {
 		eventually(t, caughtUp)
 	}
 
-	require.NoError(t, h.stream.DeleteConsumer(t.Context(), consumerName()))
+	onItsConsumer(func(name string) bool { return h.stream.DeleteConsumer(t.Context(), name) == nil })
 	sendOne()
 	eventually(t, caughtUp)
 	require.NoError(t, m.Close())

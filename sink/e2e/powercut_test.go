@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -145,7 +146,10 @@ func TestMirrorAcknowledgesOnlyWhatIsDurable(t *testing.T) {
 
 func TestMirrorWaitsOutAFullDisk(t *testing.T) {
 	h, dir := newHub(t), testq.Dir(t)
-	m, err := mirror.Open(dir, h.url("S"), mirror.WithLogger(quietLog))
+	h.publish(t, "live", "small")
+	h.mustCatchUp(t, dir)
+	var log text
+	m, err := mirror.Open(dir, h.url("S"), mirror.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 	require.NoError(t, err)
 	var full atomic.Bool
 	full.Store(true)
@@ -156,11 +160,12 @@ func TestMirrorWaitsOutAFullDisk(t *testing.T) {
 		return do()
 	})()
 	want := []string{"small", strings.Repeat("x", 1<<20), strings.Repeat("y", 1<<20), "last"}
-	h.publish(t, "live", want...)
+	h.publish(t, "live", want[1:]...)
 	ended := make(chan error)
 	go func() { ended <- m.CatchUp(t.Context()) }()
-	eventually(t, func() bool { return m.Stats().Err != nil })
+	eventually(t, func() bool { return m.Stats().Failures >= 3 })
 	assert.ErrorIs(t, m.Stats().Err, syscall.ENOSPC)
+	assert.NotContains(t, log.String(), "mirroring again")
 	full.Store(false)
 	require.NoError(t, <-ended)
 	require.NoError(t, m.Close())

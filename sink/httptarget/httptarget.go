@@ -144,7 +144,8 @@ func (t *Target) Send(ctx context.Context, b sink.Batch) error {
 	if len(b.Messages) == 0 {
 		return nil
 	}
-	attempt, cancel := context.WithTimeout(ctx, t.timeout)
+	deadline := time.Now().Add(t.timeout)
+	attempt, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	buf := t.spare.Swap(nil)
 	if buf == nil {
@@ -156,7 +157,7 @@ func (t *Target) Send(ctx context.Context, b sink.Batch) error {
 	// Unlike a Client, a Transport neither follows redirects nor quotes the URL in its errors.
 	resp, err := t.transport.RoundTrip(t.request(attempt, b, body))
 	if err != nil {
-		if attempt.Err() != nil && ctx.Err() == nil {
+		if time.Until(deadline) <= 0 && ctx.Err() == nil { // by the clock, since the transport's own timers may fire first
 			err = fmt.Errorf("%w in %v", link.ErrTimeout, t.timeout)
 		}
 		return fmt.Errorf("%v: %w", t, link.HoldTLS(err))

@@ -60,8 +60,11 @@ func (s *session) run(ctx context.Context) (err error) {
 
 // progress notes a success, and reports whether the session's work is done.
 func (s *session) progress(mirrored, missing, lag uint64) bool {
-	s.worked = true
-	s.noteProgress(mirrored, missing, lag)
+	// Each session reads the queue's last message again, which must not pass for the end of a full disk.
+	if mirrored > 0 || lag == 0 {
+		s.worked = true
+		s.noteProgress(mirrored, missing, lag)
+	}
 	// A consumer may sit on a replica that is behind, so there a lag of 0 is not enough. Nor is the
 	// queue's end: a work queue sends again what the queue has, and keeps it until it is acknowledged.
 	stored := s.replica.end.Sequence >= s.lastSequence

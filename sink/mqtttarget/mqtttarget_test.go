@@ -20,7 +20,7 @@ import (
 type peer struct{ net.Conn }
 
 // script serves one connection: it answers CONNECT with connack, and then runs rest.
-func script(t *testing.T, connack packets.Connack, rest func(peer), opts ...Option) *Target {
+func script(t *testing.T, connack packets.Connack, rest func(peer)) *Target {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	done := make(chan struct{})
@@ -38,7 +38,7 @@ func script(t *testing.T, connack packets.Connack, rest func(peer), opts ...Opti
 		_, _ = connack.WriteTo(conn)
 		rest(peer{conn})
 	}()
-	target, err := New("mqtt://me:secret@"+l.Addr().String()+"/a/b", opts...)
+	target, err := New("mqtt://me:secret@" + l.Addr().String() + "/a/b")
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		_, _ = target.Close(), l.Close()
@@ -124,15 +124,18 @@ func TestAnnouncedSizeLimitRefusesBeforePublishing(t *testing.T) {
 }
 
 func TestOneMissingPubackFailsTheBatch(t *testing.T) {
-	skipSecond := func(p peer) {
-		p.ack(p.next(), 0)
-		p.next()
-		answerAll(0)(p)
-	}
-	err := script(t, packets.Connack{}, skipSecond, WithTimeout(300*time.Millisecond)).Send(t.Context(), batch("a", "b", "c"))
-	assert.ErrorContains(t, err, "no answer in 300ms")
+	target := script(t, packets.Connack{}, func(p peer) {
+		for publish := p.next(); publish != nil; publish = p.next() {
+			if string(publish.Payload) != "b" {
+				p.ack(publish, 0)
+			}
+		}
+	})
+	require.NoError(t, target.Send(t.Context(), batch("a")))
+	target.link.Timeout = 100 * time.Millisecond // only now, since a busy machine can take longer to connect
+	assert.ErrorContains(t, target.Send(t.Context(), batch("a", "b", "c")), "no answer in 100ms")
 
-	err = script(t, packets.Connack{}, func(p peer) { p.next() }).Send(t.Context(), batch("a"))
+	err := script(t, packets.Connack{}, func(p peer) { p.next() }).Send(t.Context(), batch("a"))
 	assert.ErrorContains(t, err, "connection lost")
 
 	ctx, cancel := context.WithCancel(t.Context())

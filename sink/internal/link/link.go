@@ -13,15 +13,16 @@ import (
 // Link is the life of one connection. When it fails its sockets are closed,
 // which frees whatever a client library has blocked on them.
 type Link struct {
-	ctx     context.Context
-	fail    context.CancelCauseFunc
-	timeout time.Duration
+	Timeout time.Duration // within which the peer must answer
+
+	ctx  context.Context
+	fail context.CancelCauseFunc
 }
 
 // New returns a link whose peer must answer within timeout.
 func New(timeout time.Duration) *Link {
 	ctx, fail := context.WithCancelCause(context.Background())
-	return &Link{ctx: ctx, fail: fail, timeout: timeout}
+	return &Link{ctx: ctx, fail: fail, Timeout: timeout}
 }
 
 // Context returns a context that ends when the link fails.
@@ -39,7 +40,7 @@ func (l *Link) Err() error { return context.Cause(l.ctx) }
 // Dial opens a socket that lasts as long as the link. It gives up after half
 // the timeout, which leaves time to try another server.
 func (l *Link) Dial(network, address string) (net.Conn, error) {
-	d := net.Dialer{Timeout: l.timeout / 2}
+	d := net.Dialer{Timeout: l.Timeout / 2}
 	conn, err := d.DialContext(l.ctx, network, address)
 	if err != nil {
 		return nil, err
@@ -65,13 +66,13 @@ func (l *Link) Watch(ctx context.Context) Watch {
 	}
 	return Watch{
 		link:   l,
-		timer:  time.AfterFunc(l.timeout, func() { l.fail(fmt.Errorf("%w in %v", ErrTimeout, l.timeout)) }),
+		timer:  time.AfterFunc(l.Timeout, func() { l.fail(fmt.Errorf("%w in %v", ErrTimeout, l.Timeout)) }),
 		detach: context.AfterFunc(ctx, func() { l.fail(ctx.Err()) }),
 	}
 }
 
 // Heard notes a sign of life from the peer, which gets the whole timeout again for the next.
-func (w Watch) Heard() { w.timer.Reset(w.link.timeout) }
+func (w Watch) Heard() { w.timer.Reset(w.link.Timeout) }
 
 // Stop ends the watch.
 func (w Watch) Stop() {
