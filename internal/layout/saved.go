@@ -9,8 +9,8 @@ import (
 
 // A named tailer's file is two slots of one sector each, written in turn:
 //
-//	0       4         6       8          16      24     32           480  508
-//	| magic | version | count | sequence | epoch | next | 28 ranges … | 0 | checksum |
+//	0       4         6       8          16      24     32            480        488 508
+//	| magic | version | count | sequence | epoch | next | 28 ranges … | refusals | 0 | checksum |
 const (
 	SavedFileSize = 2 * sectorSize
 	// MaxPending is how many ranges a slot holds.
@@ -35,6 +35,9 @@ type Saved struct {
 	Epoch   uint64 // the epoch in which these indexes had their meaning
 	Next    uint64
 	Pending []Range // sorted, disjoint, not empty and below Next
+
+	// Refusals counts the messages that a forwarder's target, and its resend target, have refused in a row.
+	Refusals [2]uint32
 }
 
 // Lowest returns the first index that is not done.
@@ -47,7 +50,7 @@ func (s Saved) Lowest() uint64 {
 
 // Before returns s with nothing done from index on.
 func (s Saved) Before(index uint64) Saved {
-	cut := Saved{Epoch: s.Epoch, Next: min(s.Next, index)}
+	cut := Saved{Epoch: s.Epoch, Next: min(s.Next, index), Refusals: s.Refusals}
 	for _, r := range s.Pending {
 		if r.First < index {
 			cut.Pending = append(cut.Pending, Range{r.First, min(r.Next, index)})
@@ -87,6 +90,8 @@ func (b *SavedSlot) Put(s Saved, sequence uint64) (offset int) {
 		le.PutUint64(b[32+16*i:], r.First)
 		le.PutUint64(b[40+16*i:], r.Next)
 	}
+	le.PutUint32(b[480:], s.Refusals[0])
+	le.PutUint32(b[484:], s.Refusals[1])
 	putSum(b[:], 0)
 	return int(sequence%2) * sectorSize
 }
@@ -103,7 +108,7 @@ func ParseSaved(file []byte) (s Saved, sequence uint64, err error) {
 			return Saved{}, 0, fmt.Errorf("%w: a saved position of version %d", core.ErrUnsupported, version)
 		}
 		count, number := int(le.Uint16(b[6:])), le.Uint64(b[8:])
-		got := Saved{Epoch: le.Uint64(b[16:]), Next: le.Uint64(b[24:])}
+		got := Saved{Epoch: le.Uint64(b[16:]), Next: le.Uint64(b[24:]), Refusals: [2]uint32{le.Uint32(b[480:]), le.Uint32(b[484:])}}
 		for i := range min(count, MaxPending) {
 			got.Pending = append(got.Pending, Range{le.Uint64(b[32+16*i:]), le.Uint64(b[40+16*i:])})
 		}
