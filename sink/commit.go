@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -167,6 +168,9 @@ func (l *lanes) markArrivals() {
 func (l *lanes) save() {
 	if l.bookmark == nil {
 		return
+	}
+	for way, r := range l.routes {
+		l.progress.Refusals[way] = uint32(min(uint64(r.refusals), math.MaxUint32))
 	}
 	if err := l.bookmark.Save(l.progress.Saved); err != nil {
 		l.fatal = fmt.Errorf("saving the position: %w", err)

@@ -138,6 +138,9 @@ func (f *Forwarder) start(name string) (err error) {
 		return err
 	}
 	f.progress.Saved = saved
+	for way, refusals := range saved.Refusals {
+		f.lanes.routes[way].refusals = int(refusals)
+	}
 	if rewind == nil {
 		return nil
 	}

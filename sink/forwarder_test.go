@@ -301,9 +301,19 @@ func TestDeadLetters(t *testing.T) {
 		assert.ErrorContains(t, err, "4 messages refused in a row")
 		assert.Equal(t, numbers(0, 3), testq.ReadAll(t, f.DeadLetterDir()))
 		assert.EqualValues(t, 3, q.committed())
+
+		for _, limit := range []int{3, 5} {
+			require.NoError(t, f.Close(bg))
+			f = q.forwarder(r, WithRefusalLimit(limit))
+			assert.True(t, IsHold(f.CatchUp(q.timeout())))
+			assert.Equal(t, numbers(0, limit), testq.ReadAll(t, f.DeadLetterDir()), "the run outlasts a restart")
+		}
 		r.set(nil)
 		require.NoError(t, f.CatchUp(q.timeout()))
-		assert.Equal(t, numbers(3, 100), r.acked())
+		assert.Equal(t, numbers(5, 100), r.acked())
+		require.NoError(t, f.Close(bg))
+		q.count(1)
+		assert.EqualValues(t, 1, q.catchUp(refuse("100"), WithRefusalLimit(1)).DeadLettered, "and so does its end")
 	})
 	t.Run("one that cannot be kept holds", func(t *testing.T) {
 		q := newFeed(t)

@@ -93,7 +93,7 @@ func WithoutJitter() Option {
 
 // WithRefusalLimit sets how many single messages may be refused with no success between them.
 // The next is held, since the fault then is more likely in the configuration. The default is 10; with 0 every refusal holds.
-// The count starts afresh with each Sink or Forwarder, so a restart lets n more pass.
+// A Forwarder saves the count with its position, so a restart lets no more pass, but a higher limit does.
 func WithRefusalLimit(n int) Option {
 	return option("WithRefusalLimit", forNew|forForwarder, func(c *config) { c.refusalLimit = n }).
 		needs(n >= 0, "the refusal limit must not be negative, as %d is", n)

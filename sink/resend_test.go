@@ -333,11 +333,14 @@ func TestAFailingResendDestinationHoldsUpOnlyTheBacklog(t *testing.T) {
 		assert.Len(t, late.calls(), 1)
 	})
 	t.Run("nor end its run of refusals, and CatchUp tells of the hold when the live lane is done", func(t *testing.T) {
-		q, live, _, f := start(t, refuse(numbers(0, 4)...), WithRefusalLimit(2))
+		q, live, late, f := start(t, refuse(numbers(0, 4)...), WithRefusalLimit(2))
 		for range 3 {
 			q.count(1)
 			require.True(t, IsHold(f.CatchUp(q.timeout())))
 		}
+		require.NoError(t, f.Close(bg))
+		f = q.forwarder(live, WithResendQueue(), WithResendTarget(late), WithRefusalLimit(2))
+		require.True(t, IsHold(f.CatchUp(q.timeout())), "nor does a restart")
 		assert.Equal(t, numbers(4, 7), live.acked())
 		assert.Equal(t, numbers(0, 2), testq.ReadAll(t, f.DeadLetterDir()))
 	})
