@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/chronq/chronq/internal/dump"
 	"github.com/chronq/chronq/internal/screen"
 	"github.com/chronq/chronq/queue"
 )
@@ -51,7 +52,7 @@ func advice(err error, dir string) string {
 
 // queueDir returns path, or its directory if it is one segment.
 func queueDir(path string) string {
-	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+	if dump.IsSegment(path) {
 		return filepath.Dir(path)
 	}
 	return path

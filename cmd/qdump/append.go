@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/ingest"
 	"github.com/chronq/chronq/internal/screen"
@@ -22,7 +23,7 @@ import (
 	"github.com/chronq/chronq/sink"
 )
 
-type appendFlags struct {
+type appendCommand struct {
 	job          ingest.Job
 	input        string
 	null         bool
@@ -31,12 +32,13 @@ type appendFlags struct {
 	multiline    string
 	blockTimeout time.Duration
 	blockBytes   int64
+	sync         string
 	appender     *appenderFlags
 	sink         atomic.Pointer[sink.Sink] // once it is open
 }
 
 func newAppendCommand() *cobra.Command {
-	a := &appendFlags{input: "lines", batchSize: 1000, batchTimeout: 200 * time.Millisecond, blockTimeout: 400 * time.Millisecond, blockBytes: 1 << 20}
+	a := &appendCommand{input: "lines", batchSize: 1000, batchTimeout: 200 * time.Millisecond, blockTimeout: 400 * time.Millisecond, blockBytes: 1 << 20}
 	cmd := &cobra.Command{
 		Use:   "append DIR [FILE...]",
 		Short: "Store lines from files or standard input as messages",
@@ -65,17 +67,20 @@ for -, read standard input. When it exits 0, all of it is safe on disk.`,
 	f.Var(ageValue(&a.blockTimeout), "multiline-timeout", "end an open block after this much silence")
 	f.Var(sizeValue(&a.blockBytes), "multiline-max", "end a block at this size")
 	completeFlag(cmd, "multiline", "indent", "timestamp", "regex:")
+	f.StringVar(&a.sync, "sync", "1s", "`when` to sync: within an age, always (each batch) or exit")
+	completeFlag(cmd, "sync", "always", "exit", "1s")
 	a.appender = addAppenderFlags(cmd)
 	return cmd
 }
 
-func (a *appendFlags) run(cmd *cobra.Command, args []string) error {
+func (a *appendCommand) run(cmd *cobra.Command, args []string) error {
 	dir, files := args[0], args[1:]
 	if len(files) == 0 {
 		files = []string{"-"}
 	}
 	options, err := a.appender.options()
-	if err = cmp.Or(err, a.fillJob(cmd.Flags())); err != nil {
+	sync, syncErr := parseSync(a.sync)
+	if err = cmp.Or(err, syncErr, a.fillJob(cmd.Flags())); err != nil {
 		return err
 	}
 	total, err := checkInputs(dir, files, a.job.Follow)
@@ -84,7 +89,7 @@ func (a *appendFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	// A signal ends the reading, never the writing.
 	reading := catchSignals(cmd.Context(), a.abandoned)
-	s, err := sink.Open(dir, sink.WithAppender(options...), sink.WithLogger(newLogger()),
+	s, err := sink.Open(dir, sink.WithAppender(append(options, sync)...), sink.WithLogger(newLogger()),
 		sink.WithBatchSize(int(a.batchSize)), sink.WithBufferingTime(a.batchTimeout))
 	if errors.Is(err, queue.ErrLocked) {
 		return advised(err, "A queue has one appender at a time: stop that one, or use another queue.\n%s", noLockFile)
@@ -116,7 +121,7 @@ func (a *appendFlags) run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *appendFlags) fillJob(f *pflag.FlagSet) error {
+func (a *appendCommand) fillJob(f *pflag.FlagSet) error {
 	j := &a.job
 	j.Notef = notef
 	j.Format = map[string]ingest.Format{"lines": ingest.Lines, "jsonl": ingest.JSON, "len32": ingest.Len32}[a.input]
@@ -144,6 +149,20 @@ func (a *appendFlags) fillJob(f *pflag.FlagSet) error {
 		j.Multiline = &ingest.Multiline{Rule: rule, Timeout: a.blockTimeout, MaxBytes: int(a.blockBytes)}
 	}
 	return nil
+}
+
+func parseSync(when string) (appender.Option, error) {
+	switch strings.ToLower(when) {
+	case "always":
+		return appender.WithSyncEveryAppend(), nil
+	case "exit":
+		return appender.WithSyncOnRequest(), nil
+	}
+	interval, err := spell.ParseAge(when)
+	if err != nil || interval == 0 {
+		return nil, usagef("--sync %q: write always, exit, or an age such as 100ms", when)
+	}
+	return appender.WithSyncInterval(interval), nil
 }
 
 // checkInputs finds a mistyped path before anything is created or stored.
@@ -177,7 +196,7 @@ func checkInputs(dir string, files []string, follow bool) (total int64, err erro
 	return total, nil
 }
 
-func (a *appendFlags) abandoned() string {
+func (a *appendCommand) abandoned() string {
 	var waiting uint64
 	if s := a.sink.Load(); s != nil {
 		waiting, _ = s.Backlog()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io/fs"
 	"strconv"
 	"strings"
@@ -15,14 +14,13 @@ import (
 	"github.com/chronq/chronq/roll"
 )
 
-// appenderFlags are the roll, size, sync and retention flags of the commands that write to a queue.
+// appenderFlags are the roll, size and retention flags of the commands that write to a queue.
 type appenderFlags struct {
 	flags       *pflag.FlagSet
 	segmentSize int64
 	cycle       string
 	zone        string
 	offset      time.Duration
-	sync        string
 	mode        string
 	retention   roll.Retention
 }
@@ -34,12 +32,10 @@ func addAppenderFlags(cmd *cobra.Command) *appenderFlags {
 	f.StringVar(&a.cycle, "roll", "daily", "start a new segment each `cycle`: hourly, daily, weekly, or an age from 1s to 1w")
 	f.StringVar(&a.zone, "roll-zone", "UTC", "time `zone` of the cycle, such as Europe/Paris or Local")
 	f.Var(ageValue(&a.offset), "roll-offset", "start each cycle this much later, such as 17h")
-	f.StringVar(&a.sync, "sync", "1s", "`when` to sync: within an age, always (each batch) or exit")
 	f.StringVar(&a.mode, "file-mode", "", "permission `bits` of new files, before the umask (default 640)")
 	addRetentionFlags(f, &a.retention)
 	f.BoolVar(&a.retention.Force, "force-retention", false, "let retention delete what a named tailer has yet to read")
 	completeFlag(cmd, "roll", "hourly", "daily", "weekly")
-	completeFlag(cmd, "sync", "always", "exit", "1s")
 	return a
 }
 
@@ -57,8 +53,6 @@ func checkRetention(f *pflag.FlagSet, r roll.Retention) error {
 	return nil
 }
 
-func hasLimit(r roll.Retention) bool { return r.MaxAge > 0 || r.MaxBytes > 0 || r.Consumed }
-
 // options returns the appender's options, or a usage error.
 func (a *appenderFlags) options() ([]appender.Option, error) {
 	if a.segmentSize < 4<<10 || a.segmentSize > 1<<30 {
@@ -67,19 +61,15 @@ func (a *appenderFlags) options() ([]appender.Option, error) {
 	if err := checkRetention(a.flags, a.retention); err != nil {
 		return nil, err
 	}
-	if a.retention.Force && !hasLimit(a.retention) {
+	if a.retention.Force && a.retention.MaxAge == 0 && a.retention.MaxBytes == 0 {
 		return nil, usagef("--force-retention needs --max-age or --max-size")
 	}
 	cycle, err := a.parseCycle()
 	if err != nil {
 		return nil, err
 	}
-	sync, err := parseSync(a.sync)
-	if err != nil {
-		return nil, usagef("--sync %q: %w", a.sync, err)
-	}
 	opts := []appender.Option{
-		appender.WithSegmentSize(a.segmentSize), appender.WithCycle(cycle), sync,
+		appender.WithSegmentSize(a.segmentSize), appender.WithCycle(cycle),
 		appender.WithRetention(a.retention), appender.WithLogger(newLogger()),
 	}
 	if a.mode != "" {
@@ -110,18 +100,4 @@ func (a *appenderFlags) parseCycle() (roll.Cycle, error) {
 		return cycle, usagef("--roll: %w", err)
 	}
 	return cycle, nil
-}
-
-func parseSync(when string) (appender.Option, error) {
-	switch strings.ToLower(when) {
-	case "always":
-		return appender.WithSyncEveryAppend(), nil
-	case "exit":
-		return appender.WithSyncOnRequest(), nil
-	}
-	interval, err := spell.ParseAge(when)
-	if err != nil || interval == 0 {
-		return nil, errors.New("write always, exit, or an age such as 100ms")
-	}
-	return appender.WithSyncInterval(interval), nil
 }

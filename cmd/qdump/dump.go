@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -20,7 +21,7 @@ import (
 	"github.com/chronq/chronq/internal/spell"
 )
 
-type dumpFlags struct {
+type dumpCommand struct {
 	job                dump.Job
 	from, to, parallel uint64
 	include, exclude   []string
@@ -31,7 +32,7 @@ type dumpFlags struct {
 }
 
 func newDumpCommand() *cobra.Command {
-	d := &dumpFlags{output: "text"}
+	d := &dumpCommand{output: "text"}
 	cmd := &cobra.Command{
 		Use:   "dump DIR",
 		Short: "Print messages (the default command)",
@@ -92,7 +93,7 @@ func dumpArgs(cmd *cobra.Command, args []string) error {
 	return wantArgs("DIR")(cmd, args)
 }
 
-func (d *dumpFlags) run(cmd *cobra.Command, args []string) error {
+func (d *dumpCommand) run(cmd *cobra.Command, args []string) error {
 	if err := d.check(cmd.Flags()); err != nil {
 		return err
 	}
@@ -102,35 +103,33 @@ func (d *dumpFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if d.frames {
-		return printFrames(j.Path, d.from, j.Next, d.output == "jsonl")
+		return j.Frames()
 	}
 	ctx := catchSignals(cmd.Context(), func() string { return spell.Plural(j.Unwritten(), "message") + " read and not written" })
 
 	// Into a pipe, the next command may be writing to the same terminal.
 	stopBar := func() {}
 	if info, err := os.Stdout.Stat(); !j.Follow && (d.count || err == nil && info.Mode().IsRegular()) {
-		stopBar = stderr.Progress("reading", countText, j.Progress)
+		stopBar = stderr.Progress("reading", func(n int64) string { return spell.Count(uint64(n)) }, j.Progress)
 	}
 	err := j.Run(ctx)
 	stopBar()
 	// A count of part of the selection would be a wrong count. Following ends no other way, though.
-	if d.count && (err == nil || j.Follow && errors.Is(err, ctx.Err())) {
+	if d.count && (err == nil || j.Follow && errors.Is(err, context.Canceled)) {
 		_, err = fmt.Fprintln(stdout, j.Printed())
 	}
 	return err
 }
 
-func (d *dumpFlags) check(f *pflag.FlagSet) error {
+func (d *dumpCommand) check(f *pflag.FlagSet) error {
 	j := &d.job
 	switch {
 	case f.Changed("name") && j.Name == "":
 		return usagef("--name is empty")
 	case f.Changed("to") && d.from > d.to:
 		return usagef("--from %d is after --to %d; for newest first, add --reverse", d.from, d.to)
-	case f.Changed("until") && j.Since.After(j.Until):
+	case j.Since != nil && j.Until != nil && j.Since.After(*j.Until):
 		return usagef("--since (%s) is after --until (%s)", j.Since.Format(time.RFC3339), j.Until.Format(time.RFC3339))
-	case f.Changed("until") && j.Follow && j.DurableOnly:
-		return usagef("--until cannot end --follow --durable: a message of before that time may be synced at any time after it")
 	case f.Changed("parallel") && d.parallel == 0:
 		return usagef("--parallel needs at least 1 worker")
 	case j.Unordered && d.parallel == 0:
@@ -147,9 +146,9 @@ func (d *dumpFlags) check(f *pflag.FlagSet) error {
 	)
 }
 
-func (d *dumpFlags) fillJob(f *pflag.FlagSet) (err error) {
+func (d *dumpCommand) fillJob(f *pflag.FlagSet) (err error) {
 	j := &d.job
-	j.Out, j.Notef, j.Format, j.Workers = os.Stdout, notef, d.format(), int(min(d.parallel, 1024))
+	j.Out, j.Notef, j.Format, j.Workers = stdout, notef, d.format(), int(min(d.parallel, 1024))
 	if j.Next = dump.Unbounded; f.Changed("to") && d.to < dump.Unbounded {
 		j.Next = d.to + 1
 	}
@@ -168,7 +167,7 @@ func (d *dumpFlags) fillJob(f *pflag.FlagSet) (err error) {
 	return nil
 }
 
-func (d *dumpFlags) format() dump.Format {
+func (d *dumpCommand) format() dump.Format {
 	terminal := screen.IsTerminal(os.Stdout)
 	switch {
 	case d.count:

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,9 +25,6 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
-
-// caught is the first signal that arrived, or 0.
-var caught atomic.Int32
 
 // execute runs the command line and returns the exit code.
 func execute(root *cobra.Command) int {
@@ -62,26 +56,4 @@ func execute(root *cobra.Command) int {
 	}
 	notef("%v", err)
 	return exitFailure
-}
-
-// catchSignals returns a context that the first SIGINT or SIGTERM cancels; the
-// command then flushes and returns. A second signal ends the process at once,
-// saying what abandoned returns, such as "12 messages". That runs on another goroutine.
-func catchSignals(ctx context.Context, abandoned func() string) context.Context {
-	ctx, cancel := context.WithCancel(ctx)
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	go func() {
-		caught.Store(int32((<-signals).(syscall.Signal)))
-		cancel()
-		slow := time.AfterFunc(time.Second, func() { notef("still finishing; signal again to quit at once") })
-		sig := (<-signals).(syscall.Signal)
-		slow.Stop()
-		// Standard error may be the very pipe that is stuck.
-		exit := func() { os.Exit(exitSignal + int(sig)) }
-		time.AfterFunc(200*time.Millisecond, exit)
-		notef("quit at once, abandoning %s", abandoned())
-		exit()
-	}()
-	return ctx
 }

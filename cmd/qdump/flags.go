@@ -62,9 +62,13 @@ func parseIndex(s string) (uint64, error) {
 	return spell.ParseCount(s)
 }
 
-func timeValue(p *time.Time) pflag.Value {
-	parse := func(s string) (time.Time, error) { return spell.ParseTime(s, time.Now()) }
-	return parsedValue[time.Time]{p, "time", parse, time.Time.String}
+// timeValue leaves *p nil unless the flag is given.
+func timeValue(p **time.Time) pflag.Value {
+	parse := func(s string) (*time.Time, error) {
+		t, err := spell.ParseTime(s, time.Now())
+		return &t, err
+	}
+	return parsedValue[*time.Time]{p, "time", parse, (*time.Time).String}
 }
 
 // choiceFlag adds a flag that takes one of a few words, and completes them in the shell.
@@ -93,3 +97,5 @@ func refuseWith(flags *pflag.FlagSet, name, why string, others ...string) error 
 	}
 	return nil
 }
+
+func addJSONFlag(cmd *cobra.Command, p *bool) { cmd.Flags().BoolVar(p, "json", false, "print JSON") }

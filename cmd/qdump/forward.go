@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,7 +57,7 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --to).`,
 	f.StringVar(&c.name, "name", "", "the tailer's `name`, under which the position is saved")
 	f.StringVar(&c.target.url, "to", "", "the target's `URL`")
 	f.BoolVar(&c.once, "once", false, "stop when all that is in the queue now is sent")
-	f.BoolVar(&c.durableOnly, "durable-only", false, "send only what a power cut cannot take back")
+	f.BoolVar(&c.durableOnly, "durable", false, "send only what a power cut cannot take back")
 	f.Var(countValue(&c.batchSize), "batch-size", "most messages in a batch")
 	f.Var(sizeValue(&c.batchBytes), "batch-bytes", "most bytes in a batch")
 	f.Var(ageValue(&c.batchTimeout), "batch-timeout", "longest that a message waits for its batch to fill")
@@ -78,16 +76,6 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --to).`,
 	completeFlag(cmd, "resend-priority", "live", "in-turn", "resent")
 	cobra.CheckErr(cmd.MarkFlagRequired("name"))
 	return cmd
-}
-
-// wantDirAndNoURL does not echo a misplaced URL, which may hold a password.
-func wantDirAndNoURL(cmd *cobra.Command, args []string) error {
-	for _, arg := range args {
-		if strings.Contains(arg, "://") {
-			return fmt.Errorf("a URL needs its flag\nUsage: %s", cmd.UseLine())
-		}
-	}
-	return wantArgs("DIR")(cmd, args)
 }
 
 func (c *forwardCommand) options(cmd *cobra.Command) ([]sink.Option, error) {

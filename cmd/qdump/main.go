@@ -3,7 +3,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -52,6 +51,7 @@ func newRootCommand() *cobra.Command {
 		newForwardCommand(),
 		newMirrorCommand(),
 	)
+	addOwnCommands(root)
 	return root
 }
 
@@ -63,41 +63,4 @@ func buildVersion() string {
 		return info.Main.Version
 	}
 	return "(devel)"
-}
-
-// rootArgs tells a mistyped command from a directory.
-func rootArgs(root *cobra.Command, args []string) error {
-	if len(os.Args) == 1 {
-		fmt.Fprintln(stderr, root.UsageString())
-	}
-	if len(args) > 1 {
-		if _, err := os.Stat(args[0]); err != nil {
-			if near := root.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))
-			}
-			return fmt.Errorf("%q is neither a command nor a directory", args[0])
-		}
-		if cmd, _, err := root.Find(args[1:2]); err == nil && cmd != root {
-			return fmt.Errorf("the command comes first: qdump %s %s", args[1], quote(args[0]))
-		}
-	}
-	return dumpArgs(root, args)
-}
-
-// wantArgs checks the arguments against their names. A name in brackets is
-// optional, and one that ends in "...]" stands for any number.
-func wantArgs(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if n := len(args); n < len(names) && !strings.HasPrefix(names[n], "[") {
-			return fmt.Errorf("missing %s\nUsage: %s", names[n], cmd.UseLine())
-		}
-		if n := len(names); len(args) > n && !strings.HasSuffix(names[n-1], "...]") {
-			return fmt.Errorf("unexpected argument %q\nUsage: %s", args[n], cmd.UseLine())
-		}
-		return nil
-	}
-}
-
-func completeDirs(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return nil, cobra.ShellCompDirectiveFilterDirs
 }

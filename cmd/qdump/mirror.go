@@ -44,7 +44,6 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --from).`,
 	addMetricsFlag(cmd, &c.metricsAddr)
 	c.addAccess(cmd)
 	c.queue = addAppenderFlags(cmd)
-	f.Lookup("sync").Hidden = true
 	return cmd
 }
 
@@ -76,9 +75,6 @@ func (c *mirrorCommand) open(dir string) (*mirror.Mirror, error) {
 }
 
 func (c *mirrorCommand) run(cmd *cobra.Command, dir string) error {
-	if cmd.Flags().Changed("sync") {
-		return usagef("--sync has no effect: a mirror syncs each batch")
-	}
 	metrics, err := listenForMetrics(c.metricsAddr)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -11,6 +12,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
 )
 
 // patience is how long a test waits for what should happen at once.
@@ -81,6 +85,11 @@ func (p *process) signal(sig os.Signal) {
 	require.NoError(p.t, p.cmd.Process.Signal(sig), p.stderr.String())
 }
 
+// complaints returns standard error without the note that a slow end after a signal brings.
+func (p *process) complaints() string {
+	return strings.ReplaceAll(p.stderr.String(), "qdump: "+stillFinishing+"\n", "")
+}
+
 func (p *process) hasEnded() bool {
 	select {
 	case <-p.ended:
@@ -118,3 +127,44 @@ func waitForText(t *testing.T, o *output, text string) {
 	t.Helper()
 	waitFor(t, "the output holds "+text, func() bool { return strings.Contains(o.String(), text) })
 }
+
+func waitForMessages(t *testing.T, dir string, n uint64) {
+	t.Helper()
+	waitFor(t, fmt.Sprint(n, " messages are in the queue"), func() bool {
+		s, err := queue.Info(dir)
+		return err == nil && s.Next >= n
+	})
+}
+
+func tailerNext(t *testing.T, dir string) int {
+	t.Helper()
+	s, err := queue.Info(dir)
+	require.NoError(t, err)
+	return int(s.Tailers[0].Next)
+}
+
+// startIntoPipe returns the reading end of qdump's standard output.
+func startIntoPipe(t *testing.T, args ...string) (*process, *os.File) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	defer w.Close()
+	t.Cleanup(func() { r.Close() })
+	return startWith(t, func(cmd *exec.Cmd) { cmd.Stdout = w }, args...), r
+}
+
+func readBytes(t *testing.T, r io.Reader, n int) string {
+	t.Helper()
+	buf := make([]byte, n)
+	_, err := io.ReadFull(r, buf)
+	require.NoError(t, err)
+	return string(buf)
+}
+
+// bigQueue holds more than any pipe does.
+func bigQueue(t *testing.T) (dir, text string) {
+	dir, text = testq.Dir(t), numbered(0, 150_000)
+	run(t, text, "append", dir)
+	return dir, text
+}
+
+const lineBytes = len("line 0000000\n")

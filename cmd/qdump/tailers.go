@@ -16,7 +16,7 @@ import (
 
 func newTailersCommand() *cobra.Command {
 	cmd := newTailersListCommand()
-	cmd.Use, cmd.Aliases, cmd.Short = "tailers DIR", nil, "List, move or remove named tailers"
+	cmd.Use, cmd.Short = "tailers DIR", "List, move or remove named tailers"
 	cmd.Long = "A named tailer is a consumer's saved place. Trim and retention keep what it has\nyet to read. Without a command, this lists them."
 	cmd.Example = `  qdump tailers orders
   qdump tailers set orders mailer 1042
@@ -29,10 +29,9 @@ func newTailersListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:               "list DIR",
-		Aliases:           []string{"ls"},
 		Short:             "List the named tailers and their lag",
 		Example:           "  qdump tailers list orders --json",
-		Args:              wantArgs("DIR"),
+		Args:              wantWholeQueue("DIR"),
 		ValidArgsFunction: completeDirs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			s, err := queue.Info(args[0])
@@ -49,7 +48,7 @@ func newTailersListCommand() *cobra.Command {
 			return cmp.Or(err, tailerFailure(args[0], s.Tailers))
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	addJSONFlag(cmd, &asJSON)
 	return cmd
 }
 
@@ -61,7 +60,7 @@ func newTailersSetCommand() *cobra.Command {
 		Example: `  qdump tailers set orders mailer 1042   go on at this index
   qdump tailers set orders mailer 2h     replay the last two hours
   qdump tailers set orders audit start   keep everything for a new consumer`,
-		Args:              wantArgs("DIR", "NAME", "PLACE"),
+		Args:              wantWholeQueue("DIR", "NAME", "PLACE"),
 		ValidArgsFunction: completeTailerArgs("start", "end"),
 		RunE:              func(_ *cobra.Command, args []string) error { return setTailer(args[0], args[1], args[2]) },
 	}
@@ -118,10 +117,9 @@ func findPlace(dir string, s queue.Summary, place string) (uint64, error) {
 func newTailersRemoveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "rm DIR NAME",
-		Aliases:           []string{"remove"},
 		Short:             "Forget a named tailer, so that it holds nothing back",
 		Example:           "  qdump tailers rm orders old-report",
-		Args:              wantArgs("DIR", "NAME"),
+		Args:              wantWholeQueue("DIR", "NAME"),
 		ValidArgsFunction: completeTailerArgs(),
 		RunE: func(_ *cobra.Command, args []string) error {
 			err := queue.RemoveTailer(args[0], args[1])

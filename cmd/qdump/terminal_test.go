@@ -47,12 +47,15 @@ func startOnTerminal(t *testing.T, args ...string) *terminal {
 func TestTerminalShowsIndexAndTimeAndEscapes(t *testing.T) {
 	t.Parallel()
 	dir := testq.Dir(t)
-	run(t, "plain é\x00\x1b]0;title\a\r\n\xff\u009b\u202e end\x00", "append", dir, "-z")
+	run(t, "plain é\x00\x1b]0;title\a\r\n\xff\u009b\u202e end\x00\u202eevil\x00", "append", dir, "-z")
 	const when = `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}`
 
-	text := startOnTerminal(t, dir)
+	text := startOnTerminal(t, dir, "--to", "1")
 	waitForText(t, &text.screen, "end\r\n")
 	assert.Regexp(t, `^0  `+when+`  plain é\r\n1  `+when+`  \\x1b]0;title\\x07\\r\\n\\xff\\u009b\\u202e end\r\n$`, text.screen.String())
+
+	json := startOnTerminal(t, dir, "-o", "jsonl", "--from", "2")
+	waitForText(t, &json.screen, `"text":"\u202eevil"}`)
 
 	hex := startOnTerminal(t, dir, "-o", "hex", "--to", "0")
 	waitForText(t, &hex.screen, "|plain ..|")
@@ -88,7 +91,7 @@ func TestTopIsLiveAndGivesTheTerminalBack(t *testing.T) {
 
 		waitForText(t, &p.screen, "\x1b[?1049l")
 		assert.Regexp(t, `Rate +[1-9][\d,]* messages/s +▁*[▂-█]`, p.screen.String())
-		assert.Regexp(t, `mailer +1,234 .* ▂[▂-▇]*█`, p.screen.String())
+		assert.Regexp(t, `mailer +1,234 .*[▂-▇]█`, p.screen.String())
 		mode, err := term.GetState(int(p.keys.Fd()))
 		require.NoError(t, err)
 		assert.Equal(t, p.mode, mode)

@@ -29,14 +29,14 @@ func newTopCommand() *cobra.Command {
 		Short:             "Watch the append rate, the size and each tailer's lag",
 		Long:              "Watch the append rate, the size and each named tailer's lag, with their recent\nhistory. Press q to quit. Piped, it prints one plain view after another.",
 		Example:           "  qdump top orders\n  qdump top orders --interval 10s -n 6 > minute.txt",
-		Args:              wantArgs("DIR"),
+		Args:              wantWholeQueue("DIR"),
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if t.interval < 10*time.Millisecond {
 				return usagef("--interval must be at least 10ms")
 			}
 			t.dir = args[0]
-			return t.run(catchSignals(cmd.Context(), func() string { return "nothing" }))
+			return t.run(stdout.WhileOpen(catchSignals(cmd.Context(), func() string { return "nothing" })))
 		},
 	}
 	cmd.Flags().VarP(ageValue(&t.interval), "interval", "d", "time between samples")

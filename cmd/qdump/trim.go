@@ -61,7 +61,7 @@ func trim(dir string, keep roll.Retention, dryRun bool) error {
 		err = cmp.Or(err, printErr)
 	}
 	if len(t.Files) > 0 {
-		notef("%s %s: %s, %s", deleted, spell.Plural(uint64(len(t.Files)), "segment"), spell.Size(t.Bytes), indexRange(t.First, t.Next))
+		notef("%s %s: %s, %s", deleted, spell.Plural(uint64(len(t.Files)), "segment"), spell.Size(t.Bytes), spell.Indexes(t.First, t.Next))
 	}
 	switch {
 	case err != nil:
@@ -103,3 +103,5 @@ func tailersText(names []string) string {
 	}
 	return fmt.Sprintf(`%s "%s"`, noun, strings.Join(names, `", "`))
 }
+
+func hasLimit(r roll.Retention) bool { return r.MaxAge > 0 || r.MaxBytes > 0 || r.Consumed }

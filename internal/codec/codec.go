@@ -3,7 +3,10 @@
 // file and HTTP targets send them.
 package codec
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // Len32Size is the size in bytes of the prefix that AppendLen32 writes.
 const Len32Size = 4
@@ -21,4 +24,27 @@ func AppendLen32(dst, msg []byte) []byte {
 // Len32 returns the length that AppendLen32 put at the start of record.
 func Len32(record []byte) int {
 	return int(binary.LittleEndian.Uint32(record))
+}
+
+// AppendUnpacked appends the message of each record that AppendLen32 wrote, with end behind it, which
+// is one byte or none. It returns how many there were, or -1 if the last of them is cut.
+func AppendUnpacked(dst, records []byte, end string) (_ []byte, count int) {
+	const short = 16
+	endByte := (end + "\n")[0]
+	at := len(dst)
+	dst = slices.Grow(dst, len(records))[:at+len(records)]
+	for ; len(records) > 0; count++ {
+		if len(records) < Len32Size || Len32(records) > len(records)-Len32Size {
+			return dst[:at], -1
+		}
+		n, msg := Len32(records), records[Len32Size:]
+		if n <= short && len(msg) >= short { // a move of a fixed size needs no call
+			*(*[short]byte)(dst[at:]) = [short]byte(msg)
+		} else {
+			copy(dst[at:], msg[:n])
+		}
+		dst[at+n] = endByte
+		at, records = at+n+len(end), msg[n:]
+	}
+	return dst[:at], count
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
@@ -28,17 +29,46 @@ func TestLineAndLen32(t *testing.T) {
 	assert.Equal(t, 2, Len32(record))
 }
 
-func TestAppendJSON(t *testing.T) {
+func TestJSONLine(t *testing.T) {
 	for msg, want := range map[string]string{
 		"":                       `"text":""`,
 		"a \"b\" \\ <c>\r\n\t":   `"text":"a \"b\" \\ <c>\r\n\t"`,
 		"é世\ufffd":               "\"text\":\"é世\ufffd\"",
 		"\x1b[m\x7f\u009b\u2028": `"text":"\u001b[m\u007f\u009b\u2028"`,
+		"\u202e\u200b\U000e0041": `"text":"\u202e\u200b\udb40\udc41"`,
+		"👩\u200d🚀":               "\"text\":\"👩\u200d🚀\"",
 		"a\nb\xff":               `"base64":"YQpi/w=="`,
 	} {
-		got := AppendJSON([]byte(">"), core.Position{Epoch: 3, Index: 7}, noon, []byte(msg))
+		got := new(JSONEncoder).Append([]byte(">"), core.Position{Epoch: 3, Index: 7}, noon, []byte(msg))
 		assert.Equal(t, `>{"epoch":3,"index":7,"time":"2027-01-02T12:00:05.007Z",`+want+"}\n", string(got))
 	}
+}
+
+func TestNoFormatCharacterButAJoinerIsLeftBare(t *testing.T) {
+	for r := rune(0xa0); r <= unicode.MaxRune; r++ {
+		if want := unicode.In(r, unicode.Cf, unicode.Zl, unicode.Zp) && r != '\u200c' && r != '\u200d'; want != hidden(r) {
+			t.Errorf("%U: hidden is %v", r, !want)
+		}
+	}
+}
+
+func TestAppendUnpacked(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		msgs := rapid.SliceOf(rapid.SliceOfN(rapid.Byte(), 0, 40)).Draw(t, "messages")
+		end := rapid.SampledFrom([]string{"", "\n", "\x00"}).Draw(t, "end")
+		var records []byte
+		want := ">"
+		for _, msg := range msgs {
+			records, want = AppendLen32(records, msg), want+string(msg)+end
+		}
+		got, count := AppendUnpacked([]byte(">"), records, end)
+		require.Equal(t, want, string(got))
+		require.Len(t, msgs, count)
+		if len(msgs) > 0 {
+			_, count = AppendUnpacked(nil, records[:len(records)-1], end)
+			require.Equal(t, -1, count)
+		}
+	})
 }
 
 func TestPlainPrefixStopsAtEachSpecialByte(t *testing.T) {
@@ -63,7 +93,7 @@ func TestJSONRoundTrip(t *testing.T) {
 		pos := core.Position{Epoch: rapid.Uint64Max(1).Draw(t, "epoch"), Index: rapid.Uint64().Draw(t, "index")}
 		at := noon.Add(time.Duration(rapid.IntRange(0, 1).Draw(t, "ms")) * time.Millisecond)
 
-		line := AppendJSON(nil, pos, at, msg)
+		line := new(JSONEncoder).Append(nil, pos, at, msg)
 		require.Equal(t, line, encoder.Append(nil, pos, at, msg))
 		require.True(t, json.Valid(line))
 		require.Equal(t, utf8.Valid(msg), bytes.Contains(line, []byte(`"text":`)))
@@ -74,17 +104,22 @@ func TestJSONRoundTrip(t *testing.T) {
 }
 
 func TestTheQuickDecoderAcceptsOnlyWhatPackageJSONDoes(t *testing.T) {
-	line := AppendJSON(nil, core.Position{Epoch: 10, Index: 7}, noon, []byte("a \"é\" \\ \r\n\t"))
-	line = line[:len(line)-1]
-	_, ok := decodeUsual(nil, line)
-	require.True(t, ok)
-	for at := range line {
-		for _, replacement := range []string{"", `"`, `\`, "0", "u", "\t", `","text":"`} {
-			changed := []byte(string(line[:at]) + replacement + string(line[at+1:]))
-			if got, ok := decodeUsual(nil, changed); ok && utf8.Valid(changed) {
-				var want struct{ Text string }
-				require.NoError(t, json.Unmarshal(changed, &want), "%s", changed)
-				require.Equal(t, want.Text, string(got), "%s", changed)
+	for _, msg := range []string{"a \"é\" \\ \r\n\t\x1b\u202e", "\xffbinary"} {
+		line := new(JSONEncoder).Append(nil, core.Position{Epoch: 10, Index: 7}, noon, []byte(msg))
+		line = line[:len(line)-1]
+		_, ok := decodeUsual(nil, line)
+		require.True(t, ok)
+		for at := range line {
+			for _, replacement := range []string{"", `"`, `\`, "0", "u", "+", "_", "\t", "\r", "d8", `","text":"`} {
+				changed := []byte(string(line[:at]) + replacement + string(line[at+1:]))
+				if got, ok := decodeUsual(nil, changed); ok && utf8.Valid(changed) {
+					var want struct {
+						Text   string
+						Base64 []byte
+					}
+					require.NoError(t, json.Unmarshal(changed, &want), "%s", changed)
+					require.Equal(t, want.Text+string(want.Base64), string(got), "%s", changed)
+				}
 			}
 		}
 	}

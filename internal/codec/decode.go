@@ -6,14 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// ErrNoMessage reports valid JSON that is not a line of AppendJSON's.
+// ErrNoMessage reports valid JSON that is not a line of JSONEncoder's.
 var ErrNoMessage = errors.New(`the object has no "text" or "base64" field`)
 
-// DecodeJSON appends to dst the message in a line that AppendJSON wrote.
+// DecodeJSON appends to dst the message in a line that JSONEncoder wrote.
 // Fields other than "text" and "base64" are ignored.
 func DecodeJSON(dst, line []byte) ([]byte, error) {
 	// Package json would put U+FFFD in the place of such bytes.
@@ -50,7 +52,7 @@ func DecodeJSON(dst, line []byte) ([]byte, error) {
 	return out, nil
 }
 
-// decodeUsual reads a line of text exactly as AppendJSON lays it out, many times faster
+// decodeUsual reads a line exactly as JSONEncoder lays it out, many times faster
 // than package json. It leaves any other line, and any rarer escape, to that.
 func decodeUsual(dst, line []byte) (_ []byte, ok bool) {
 	for _, field := range [...]string{`{"epoch":`, `,"index":`} {
@@ -67,12 +69,24 @@ func decodeUsual(dst, line []byte) (_ []byte, ok bool) {
 		line = line[digits:]
 	}
 	line, hasTime := bytes.CutPrefix(line, []byte(`,"time":"`))
-	line, hasText := bytes.CutPrefix(line[plainPrefix(line):], []byte(`","text":"`))
-	text, hasEnd := bytes.CutSuffix(line, []byte(`"}`))
-	if !hasTime || !hasText || !hasEnd {
+	line, hasEnd := bytes.CutSuffix(line[plainPrefix(line):], []byte(`"}`))
+	if !hasTime || !hasEnd {
 		return nil, false
 	}
-	for {
+	if text, ok := bytes.CutPrefix(line, []byte(`","text":"`)); ok {
+		return appendUnescaped(dst, text)
+	}
+	if text, ok := bytes.CutPrefix(line, []byte(`","base64":"`)); ok && plainPrefix(text) == len(text) {
+		out, err := base64.StdEncoding.AppendDecode(dst, text)
+		return out, err == nil
+	}
+	return nil, false
+}
+
+// appendUnescaped appends the inside of a JSON string, unless it is wrong or has a rare escape.
+func appendUnescaped(dst, text []byte) (_ []byte, ok bool) {
+	const escapes, escaped = `"\nrt`, "\"\\\n\r\t"
+	for len(text) > 0 {
 		n := plainPrefix(text)
 		for n < len(text) && text[n] >= utf8.RuneSelf {
 			n++
@@ -80,14 +94,21 @@ func decodeUsual(dst, line []byte) (_ []byte, ok bool) {
 		switch {
 		case n > 0:
 			dst, text = append(dst, text[:n]...), text[n:]
-		case len(text) == 0:
-			return dst, true
-		case len(text) < 2 || text[0] != '\\' || strings.IndexByte(escapes, text[1]) < 0:
+		case len(text) < 2 || text[0] != '\\':
 			return nil, false
+		case text[1] == 'u' && len(text) >= 6:
+			r, err := strconv.ParseUint(string(text[2:6]), 16, 16)
+			if err != nil || utf16.IsSurrogate(rune(r)) {
+				return nil, false
+			}
+			dst, text = utf8.AppendRune(dst, rune(r)), text[6:]
 		default:
-			dst, text = append(dst, escaped[strings.IndexByte(escapes, text[1])]), text[2:]
+			i := strings.IndexByte(escapes, text[1])
+			if i < 0 {
+				return nil, false
+			}
+			dst, text = append(dst, escaped[i]), text[2:]
 		}
 	}
+	return dst, true
 }
-
-const escapes, escaped = `"\nrt`, "\"\\\n\r\t"

@@ -6,24 +6,19 @@ import (
 	"math/bits"
 	"strconv"
 	"time"
+	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/chronq/chronq/internal/core"
 )
 
-// AppendJSON appends one JSON line, with its newline:
+// JSONEncoder writes JSON lines:
 //
 //	{"epoch":1798895848000,"index":7,"time":"2027-01-02T13:17:28.123Z","text":"hello"}
 //
-// A message that is not valid UTF-8 has "base64" in the place of "text".
-func AppendJSON(dst []byte, pos core.Position, t time.Time, msg []byte) []byte {
-	dst = appendEpoch(dst, pos.Epoch)
-	dst = strconv.AppendUint(dst, pos.Index, 10)
-	return appendMessage(appendTime(dst, t), msg)
-}
-
-// JSONEncoder writes what AppendJSON does, but formats the epoch and the time
-// only when they change. The zero value is ready to use.
+// A message that is not valid UTF-8 has "base64" in the place of "text". The encoder
+// formats the epoch and the time only when they change. The zero value is ready to use.
 type JSONEncoder struct {
 	epoch               uint64
 	time                time.Time
@@ -33,24 +28,20 @@ type JSONEncoder struct {
 // Append appends one JSON line, with its newline.
 func (e *JSONEncoder) Append(dst []byte, pos core.Position, t time.Time, msg []byte) []byte {
 	if pos.Epoch != e.epoch || t != e.time || e.epochText == nil { // != is cheaper than Equal, and a needless refresh is harmless
-		e.epoch, e.epochText = pos.Epoch, appendEpoch(e.epochText[:0], pos.Epoch)
-		e.time, e.timeText = t, appendTime(e.timeText[:0], t)
+		e.epoch, e.time = pos.Epoch, t
+		e.epochText = append(strconv.AppendUint(append(e.epochText[:0], `{"epoch":`...), pos.Epoch, 10), `,"index":`...)
+		e.timeText = append(AppendTime(append(e.timeText[:0], `,"time":"`...), t), `",`...)
 	}
 	dst = strconv.AppendUint(append(dst, e.epochText...), pos.Index, 10)
 	return appendMessage(append(dst, e.timeText...), msg)
 }
 
-func appendEpoch(dst []byte, epoch uint64) []byte {
-	dst = strconv.AppendUint(append(dst, `{"epoch":`...), epoch, 10)
-	return append(dst, `,"index":`...)
-}
-
-// appendTime always writes three decimals, so that times sort as text. It adds
+// AppendTime appends t in UTC, always with three decimals, so that times sort as text. It adds
 // them by hand because package time has a fast path for RFC3339 alone.
-func appendTime(dst []byte, t time.Time) []byte {
-	dst = t.UTC().AppendFormat(append(dst, `,"time":"`...), time.RFC3339)
+func AppendTime(dst []byte, t time.Time) []byte {
+	dst = t.UTC().AppendFormat(dst, time.RFC3339)
 	ms := t.Nanosecond() / 1e6
-	return append(dst[:len(dst)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z', '"', ',')
+	return append(dst[:len(dst)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z')
 }
 
 func appendMessage(dst, msg []byte) []byte {
@@ -62,16 +53,14 @@ func appendMessage(dst, msg []byte) []byte {
 }
 
 // appendEscaped appends the inside of a JSON string, or reports that s is not UTF-8.
-// Beyond what JSON requires, it escapes what a terminal would obey (DEL and the
-// C1 controls) and what some readers take for a line end (U+2028 and U+2029).
+// Beyond what JSON requires, it escapes DEL, the C1 controls and hidden characters.
 func appendEscaped(dst, s []byte) (_ []byte, ok bool) {
-	const hex = "0123456789abcdef"
 	for i := plainPrefix(s); i < len(s); i += plainPrefix(s[i:]) {
 		r, size := utf8.DecodeRune(s[i:])
 		if r == utf8.RuneError && size == 1 {
 			return dst, false
 		}
-		if r >= 0xa0 && r != '\u2028' && r != '\u2029' {
+		if r >= 0xa0 && !hidden(r) {
 			i += size
 			continue
 		}
@@ -87,10 +76,22 @@ func appendEscaped(dst, s []byte) (_ []byte, ok bool) {
 		case '\t':
 			dst = append(dst, '\\', 't')
 		default:
-			dst = append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+			for _, u := range utf16.AppendRune(make([]uint16, 0, 2), r) {
+				const hex = "0123456789abcdef"
+				dst = append(dst, '\\', 'u', hex[u>>12], hex[u>>8&15], hex[u>>4&15], hex[u&15])
+			}
 		}
 	}
 	return append(dst, s...), true
+}
+
+// hidden reports whether r ends a line for some readers, or is invisible or changes the direction
+// of text in a terminal. Joiners are left alone: they are part of emoji and of several scripts.
+func hidden(r rune) bool {
+	if 0xad < r && r < 0x600 || 0x2070 <= r && r < 0xfe00 { // most of the world's text, without a search
+		return false
+	}
+	return r == '\u2028' || r == '\u2029' || unicode.Is(unicode.Cf, r) && !unicode.Is(unicode.Join_Control, r)
 }
 
 // plainPrefix counts the leading bytes that are printable ASCII other than a quote or a backslash.

@@ -3,16 +3,16 @@ package dump
 import (
 	"time"
 
-	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/match"
 )
 
 // batch is consecutive messages of one time, each behind its length, as they lie in a frame.
+// With Reverse, their indexes count down.
 type batch struct {
 	first  core.Position
-	time   time.Time
+	millis int64
 	packed []byte
 	count  int
 }
@@ -80,6 +80,7 @@ type formatter struct {
 	scanner *match.Scanner
 	printer printer
 	marking bool
+	step    uint64 // from one index to the next: 1, or with Reverse -1, by overflow
 }
 
 func (f *formatter) add(c *chunk, pos core.Position, t time.Time, msg []byte) {
@@ -95,15 +96,17 @@ func (f *formatter) add(c *chunk, pos core.Position, t time.Time, msg []byte) {
 }
 
 func (f *formatter) addBatch(c *chunk, b *batch) {
-	if f.printer.format == Lines && f.filter == nil && !f.marking {
-		addLines(c, b)
-		return
+	if f.filter == nil && !f.marking {
+		if out, ok := f.printer.appendBatch(c.out, b); ok {
+			c.out, c.kept, c.ambiguous = out, c.kept+b.count, f.printer.ambiguous
+			return
+		}
 	}
 	if f.scanner != nil {
 		f.scanner.Reset(b.packed)
 	}
-	pos, at := b.first, 0
-	for candidate := -1; at < len(b.packed); pos.Index++ {
+	pos, t, at := b.first, time.UnixMilli(b.millis), 0
+	for candidate := -1; at < len(b.packed); pos.Index += f.step {
 		if f.scanner != nil && candidate < at {
 			if candidate = f.scanner.Next(at); candidate == len(b.packed) {
 				return
@@ -114,20 +117,10 @@ func (f *formatter) addBatch(c *chunk, b *batch) {
 			break
 		}
 		if at += layout.PrefixSize + len(msg); at > candidate {
-			f.add(c, pos, b.time, msg)
+			f.add(c, pos, t, msg)
 		}
 	}
-	c.malformed = c.malformed || at != len(b.packed) || pos.Index != b.first.Index+uint64(b.count)
-}
-
-// addLines is addBatch for the plain dump, in a loop that keeps all it needs in registers.
-func addLines(c *chunk, b *batch) {
-	out, count := c.out, 0
-	for msg, rest, ok := layout.CutPrefixed(b.packed); ok; msg, rest, ok = layout.CutPrefixed(rest) {
-		out = codec.AppendLine(out, msg)
-		count++
-	}
-	c.out, c.kept, c.malformed = out, c.kept+count, c.malformed || count != b.count
+	c.malformed = c.malformed || at != len(b.packed) || pos.Index != b.first.Index+uint64(b.count)*f.step
 }
 
 // work formats each chunk of todo, and passes it on.

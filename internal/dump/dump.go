@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +26,7 @@ const longestPoll = 20 * time.Millisecond
 type Selection struct {
 	First        *uint64       // the lowest index; nil for the oldest there is
 	Next         uint64        // the index after the highest
-	Since, Until time.Time     // inclusive; zero for no bound
+	Since, Until *time.Time    // inclusive; nil for no bound
 	Filter       *match.Filter // nil keeps all
 	Last         uint64        // start at so many kept messages before the end
 	Limit        uint64        // stop after so many kept messages
@@ -37,13 +36,13 @@ type Selection struct {
 	Name         string // resume and commit as this tailer; not with First, Since, Last or Reverse
 }
 
-// Job prints a selection. Set its fields, then call Run once.
+// Job prints a selection. Set its fields, then call Run or Frames once.
 type Job struct {
 	Path string
 	Selection
 	WaitForQueue bool
 	Format       Format
-	Out          *os.File
+	Out          Output
 	Workers      int // 0 for none
 	Unordered    bool
 	Notef        func(format string, args ...any)
@@ -60,9 +59,6 @@ func (j *Job) Unwritten() uint64 { return uint64(j.unwritten.Load()) }
 // Progress returns how many messages have been looked at, and of how many. It may be called during Run.
 func (j *Job) Progress() (done, total int64) { return j.scanned.Load(), j.total.Load() }
 
-// ErrClosedPipe reports that the reader of Out has gone.
-var ErrClosedPipe = errors.New("standard output is closed")
-
 // errDone ends a run that has reached its bound or its limit.
 var errDone = errors.New("done")
 
@@ -76,24 +72,21 @@ func (j *Job) Run(ctx context.Context) (err error) {
 }
 
 func (j *Job) run(ctx context.Context) (err error) {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-
+	if j.Follow || j.WaitForQueue {
+		ctx = j.Out.WhileOpen(ctx)
+	}
 	t, span, err := j.open(ctx)
 	if err != nil {
-		return err
+		return causeOf(ctx, err)
 	}
 	defer func() { err = errors.Join(err, t.Close()) }()
 	j.total.Store(int64(min(span.next-min(span.first, span.next), math.MaxInt64)))
 
-	out := newOutlet(j.Out)
+	out := &outlet{Output: j.Out}
 	if j.Name != "" {
 		out.commit = t.CommitThrough
 	} else {
 		out.widen()
-	}
-	if j.Follow {
-		out.onClose(func() { stop(ErrClosedPipe) })
 	}
 	r := reader{job: j, tailer: t, span: span, pipeline: newPipeline(j, out, span)}
 	defer r.pipeline.close()
@@ -108,6 +101,14 @@ func (j *Job) run(ctx context.Context) (err error) {
 	}
 	if finishErr := out.finish(ctx); finishErr != nil {
 		return finishErr
+	}
+	return err
+}
+
+// causeOf returns why ctx ended if that is what err reports, and else err.
+func causeOf(ctx context.Context, err error) error {
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return context.Cause(ctx)
 	}
 	return err
 }

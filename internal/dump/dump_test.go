@@ -27,36 +27,46 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 var noon = time.Date(2027, 1, 31, 12, 0, 0, 0, time.UTC)
 
 type stored struct {
-	text    string
-	time    time.Time
-	matches []string // of patterns
+	text, json string
+	time       time.Time
+	matches    []string // of patterns
 }
 
-// mixedQueue has single messages, small batches, and a batch and a message larger than a chunk, in several segments.
+// mixedQueue has runs of single messages, small batches, and a batch and messages larger than a chunk, in several segments.
 func mixedQueue(t *testing.T) (dir string, all []stored) {
 	dir = testq.Dir(t)
 	clock := testq.NewClock(noon)
 	a := testq.Appender(t, dir, appender.WithClock(clock.Now), appender.WithSegmentSize(128<<10))
-	for _, size := range []int{1, 1, 30, 1, 700, 2, 5000, 1, 1, 300, 1} {
+	for round, size := range []int{1, 1, 30, 1, 700, 2, 5000, 1, 500, 300, 1} {
 		var msgs [][]byte
 		for range size {
 			i, padding := len(all), len(all)*7%90
-			if i == 40 {
+			switch i {
+			case 40, 5900:
 				padding = chunkBytes
+			case 5800:
+				padding = gatherBytes
 			}
-			all = append(all, stored{fmt.Sprintf("%d%s%c", i, strings.Repeat(".", padding), 'a'+i%26), clock.Now(), nil})
+			all = append(all, stored{text: fmt.Sprintf("%d%s%c", i, strings.Repeat(".", padding), 'a'+i%26), time: clock.Now()})
 			msgs = append(msgs, []byte(all[i].text))
 		}
-		var err error
-		if size == 1 {
-			_, err = a.Append(msgs[0])
-		} else {
-			_, err = a.AppendAll(msgs)
+		if size > 1 && round != 8 {
+			_, err := a.AppendAll(msgs)
+			require.NoError(t, err)
+			msgs = nil
 		}
-		require.NoError(t, err)
+		for _, msg := range msgs {
+			_, err := a.Append(msg)
+			require.NoError(t, err)
+		}
 		clock.Add(time.Second)
 	}
 	require.NoError(t, a.Close())
+	s, err := queue.Info(dir)
+	require.NoError(t, err)
+	for i, m := range all {
+		all[i].json = fmt.Sprintf(`{"epoch":%d,"index":%d,"time":"%s","text":"%s"}`, s.Epoch, i, m.time.Format("2006-01-02T15:04:05.000Z"), m.text)
+	}
 	for _, p := range patterns {
 		re := regexp.MustCompile(p)
 		for i := range all {
@@ -69,10 +79,10 @@ func mixedQueue(t *testing.T) (dir string, all []stored) {
 }
 
 func printed(t require.TestingT, j *Job, file string) []string {
-	var err error
-	j.Out, err = os.Create(file)
+	out, err := os.Create(file)
 	require.NoError(t, err)
-	defer j.Out.Close()
+	defer out.Close()
+	j.Out = NewOutput(out)
 	j.Notef = func(format string, args ...any) { t.Errorf(format, args...) }
 	require.NoError(t, j.Run(context.Background()))
 	text, err := os.ReadFile(file)
@@ -109,22 +119,26 @@ func TestSelectionsAgreeWithASlice(t *testing.T) {
 	dir, all := mixedQueue(t)
 	file := filepath.Join(t.TempDir(), "out")
 	index := rapid.OneOf(rapid.Uint64Max(50), rapid.Uint64Max(uint64(len(all))))
-	moment := rapid.Map(rapid.IntRange(-1, 24), func(n int) time.Time { return noon.Add(time.Duration(n) * time.Second / 2) })
+	moment := rapid.Map(rapid.IntRange(-1, 24), func(n int) *time.Time { return new(noon.Add(time.Duration(n) * time.Second / 2)) })
 
 	rapid.Check(t, func(t *rapid.T) {
 		j := &Job{Path: dir, Workers: maybe(t, "workers", rapid.IntRange(1, 5), 0), Selection: Selection{
 			First: maybe(t, "first", rapid.Ptr(index, false), nil), Next: maybe(t, "next", index, Unbounded),
-			Since: maybe(t, "since", moment, time.Time{}), Until: maybe(t, "until", moment, time.Time{}),
+			Since: maybe(t, "since", moment, nil), Until: maybe(t, "until", moment, nil),
 			Last: maybe(t, "last", index, Unbounded), Limit: maybe(t, "limit", index, Unbounded),
 			Reverse: rapid.Bool().Draw(t, "reverse"),
 		}}
+		j.Format = rapid.SampledFrom([]Format{Lines, JSON}).Draw(t, "format")
 		var keep func(stored) bool
 		j.Filter, keep = drawFilter(t)
 
 		var want []string
 		for i, m := range all {
 			if (j.First == nil || uint64(i) >= *j.First) && uint64(i) < j.Next &&
-				!m.time.Before(j.Since) && (j.Until.IsZero() || !m.time.After(j.Until)) && keep(m) {
+				(j.Since == nil || !m.time.Before(*j.Since)) && (j.Until == nil || !m.time.After(*j.Until)) && keep(m) {
+				if j.Format == JSON {
+					m.text = m.json
+				}
 				want = append(want, m.text)
 			}
 		}

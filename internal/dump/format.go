@@ -8,6 +8,7 @@ import (
 
 	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/screen"
 )
 
@@ -34,6 +35,7 @@ type printer struct {
 	format     Format
 	indexWidth int
 	json       codec.JSONEncoder
+	time       localTime
 	// ambiguous is set once the NUL format has met a message with a zero byte inside.
 	ambiguous bool
 }
@@ -62,11 +64,49 @@ func (p *printer) append(dst []byte, pos core.Position, t time.Time, msg []byte)
 	return dst
 }
 
-func (p *printer) appendHeading(dst []byte, index uint64, t time.Time) []byte {
-	digits := strconv.FormatUint(index, 10)
-	for range p.indexWidth - len(digits) {
-		dst = append(dst, ' ')
+// appendBatch is append for all of b, many times faster for short messages.
+// It reports false if the format has no such way, or b does not hold its messages.
+func (p *printer) appendBatch(dst []byte, b *batch) (out []byte, ok bool) {
+	count := -1
+	switch p.format {
+	case Nothing:
+		return dst, layout.AddsUp(b.packed, uint64(b.count))
+	case Len32:
+		return append(dst, b.packed...), layout.AddsUp(b.packed, uint64(b.count))
+	case Lines:
+		out, count = codec.AppendUnpacked(dst, b.packed, "\n")
+	case Raw:
+		out, count = codec.AppendUnpacked(dst, b.packed, "")
+	case NUL:
+		out, count = codec.AppendUnpacked(dst, b.packed, "\x00")
+		p.ambiguous = p.ambiguous || bytes.Count(out[len(dst):], []byte{0}) > b.count
 	}
-	dst = append(append(dst, digits...), "  "...)
-	return append(t.Local().AppendFormat(dst, TimeLayout), "  "...)
+	return out, count == b.count
+}
+
+func (p *printer) appendHeading(dst []byte, index uint64, t time.Time) []byte {
+	return append(p.time.append(appendColumn(dst, index, p.indexWidth), t), "  "...)
+}
+
+// spaces is as wide as the largest number.
+const spaces = "                    "
+
+// appendColumn appends n, aligned to the right of width, and two spaces.
+func appendColumn(dst []byte, n uint64, width int) []byte {
+	digits := strconv.AppendUint(make([]byte, 0, len(spaces)), n, 10)
+	dst = append(dst, spaces[:max(0, width-len(digits))]...)
+	return append(append(dst, digits...), "  "...)
+}
+
+// localTime writes times in TimeLayout, and formats one only when it changes.
+type localTime struct {
+	last time.Time
+	text []byte
+}
+
+func (l *localTime) append(dst []byte, t time.Time) []byte {
+	if l.text == nil || !t.Equal(l.last) {
+		l.last, l.text = t, t.Local().AppendFormat(l.text[:0], TimeLayout)
+	}
+	return append(dst, l.text...)
 }

@@ -2,15 +2,10 @@ package dump
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/sys"
 )
 
 // readerPatience is how long a run that was stopped waits for a pipe's reader to take more.
@@ -19,17 +14,10 @@ const readerPatience = time.Second
 // outlet writes output, and commits a message once it has really gone out: when
 // it is wholly written and, into a pipe, when the reader has taken it too.
 type outlet struct {
-	file    *os.File
-	fd      int
-	isPipe  bool
+	Output
 	commit  func(core.Position) error // nil without a name
 	written int64
 	marks   []mark // not yet committed; their ends count from the start of the output
-}
-
-func newOutlet(f *os.File) *outlet {
-	info, err := f.Stat()
-	return &outlet{file: f, fd: int(f.Fd()), isPipe: err == nil && info.Mode()&fs.ModeNamedPipe != 0}
 }
 
 // write takes marks whose ends count from the start of p.
@@ -42,11 +30,8 @@ func (o *outlet) write(p []byte, marks []mark) error {
 			o.marks = append(o.marks, mark{o.written + m.end, m.pos})
 		}
 	}
-	n, err := o.file.Write(p)
+	n, err := o.Write(p)
 	o.written += int64(n)
-	if errors.Is(err, syscall.EPIPE) {
-		return ErrClosedPipe
-	}
 	return err
 }
 
@@ -87,8 +72,8 @@ func (o *outlet) finish(ctx context.Context) error {
 		return nil
 	}
 	unread, since := o.unread(), time.Now()
-	for pause := 1; unread > 0 && (ctx.Err() == nil || time.Since(since) < readerPatience); pause = min(2*pause, 50) {
-		if o.closedWithin(pause) {
+	for pause := time.Millisecond; unread > 0 && (ctx.Err() == nil || time.Since(since) < readerPatience); pause = min(2*pause, 50*time.Millisecond) {
+		if sys.AwaitHangUp(o.file, pause) {
 			break
 		}
 		if now := o.unread(); now < unread {
@@ -96,25 +81,4 @@ func (o *outlet) finish(ctx context.Context) error {
 		}
 	}
 	return o.settle()
-}
-
-// onClose calls f when the reader of a pipe goes away, which an idle writer would never notice.
-func (o *outlet) onClose(f func()) {
-	if !o.isPipe {
-		return
-	}
-	go func() {
-		if o.closedWithin(-1) {
-			f()
-		}
-	}()
-}
-
-func (o *outlet) closedWithin(milliseconds int) bool {
-	fds := []unix.PollFd{{Fd: int32(o.fd)}}
-	for {
-		if _, err := unix.Poll(fds, milliseconds); !errors.Is(err, unix.EINTR) {
-			return fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
-		}
-	}
 }

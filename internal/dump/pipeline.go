@@ -1,12 +1,13 @@
 package dump
 
 import (
+	"math"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/tailer"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	// messageOverhead makes empty messages fill a chunk too.
 	messageOverhead = 48
 	mostAtOnce      = chunkBytes / messageOverhead
+	// gatherBytes keeps a batch of single messages in the fastest cache.
+	gatherBytes = 8 << 10
 	// maxInFlight bounds memory, however many workers there are.
 	maxInFlight = 32
 )
@@ -23,6 +26,7 @@ type pipeline struct {
 	job       *Job
 	out       *outlet
 	formatter formatter
+	gathered  batch // single messages, which are searched and formatted faster together
 	current   *chunk
 	left      uint64 // messages before the limit
 	err       error  // once set, nothing more is written
@@ -39,13 +43,14 @@ type pipeline struct {
 
 func newPipeline(j *Job, out *outlet, sp span) *pipeline {
 	p := &pipeline{job: j, out: out, current: new(chunk), left: j.Limit, writtenEarly: map[uint64]core.Position{}}
+	p.formatter = formatter{filter: j.Filter, scanner: j.Filter.NewScanner(), printer: printer{format: j.Format}, step: 1}
 	if j.Reverse {
-		p.left = min(j.Limit, j.Last)
+		p.left, p.formatter.step = min(j.Limit, j.Last), math.MaxUint64
 	}
 	if p.left == 0 {
 		p.err = errDone
 	}
-	p.formatter = formatter{filter: j.Filter, scanner: j.Filter.NewScanner(), printer: printer{format: j.Format}, marking: j.Name != "" || p.left != Unbounded}
+	p.formatter.marking = j.Name != "" || p.left != Unbounded
 	if sp.next != Unbounded {
 		p.formatter.printer.indexWidth = len(strconv.FormatUint(max(sp.next, 1)-1, 10))
 	}
@@ -65,49 +70,68 @@ func (p *pipeline) close() {
 	}
 }
 
-func (p *pipeline) add(pos core.Position, t time.Time, msg []byte) error {
-	if c, inline := p.chunkFor(len(msg)); inline {
-		p.formatter.add(c, pos, t, msg)
-	} else {
-		start := len(c.copies)
-		c.copies = codec.AppendLen32(c.copies, msg)
-		c.batches = append(c.batches, batch{pos, t, c.copies[start:], 1})
+// add takes the message that follows the last one, or the first after a flush.
+func (p *pipeline) add(msg *tailer.Message) error {
+	g := &p.gathered
+	if g.count == 0 || msg.UnixMilli != g.millis || msg.Epoch != g.first.Epoch || len(g.packed)+len(msg.Data) > gatherBytes {
+		if p.release(); len(msg.Data) > gatherBytes && p.inline(len(msg.Data)) {
+			p.formatter.add(p.current, msg.Position(), msg.Time(), msg.Data)
+			p.added(msg.Position(), 1, len(msg.Data))
+			return p.err
+		}
+		g.first, g.millis = msg.Position(), msg.UnixMilli
 	}
-	return p.added(pos, 1, len(msg))
+	g.packed = codec.AppendLen32(g.packed, msg.Data)
+	g.count++
+	return p.err
 }
 
 func (p *pipeline) addBatch(b *batch) error {
-	if c, inline := p.chunkFor(len(b.packed)); inline {
-		p.formatter.addBatch(c, b)
-	} else {
-		start := len(c.copies)
-		c.copies = append(c.copies, b.packed...)
-		c.batches = append(c.batches, batch{b.first, b.time, c.copies[start:], b.count})
-	}
-	return p.added(core.Position{Epoch: b.first.Epoch, Index: b.first.Index + uint64(b.count) - 1}, b.count, len(b.packed))
+	p.release()
+	p.put(b)
+	return p.err
 }
 
-// chunkFor returns the chunk for size more bytes, and whether to format them on this goroutine.
-func (p *pipeline) chunkFor(size int) (c *chunk, inline bool) {
+// release passes on the messages that add has gathered.
+func (p *pipeline) release() {
+	if b := p.gathered; b.count > 0 {
+		p.gathered = batch{packed: b.packed[:0]}
+		p.put(&b)
+	}
+}
+
+// put formats b into the current chunk, or leaves a copy there for a worker.
+func (p *pipeline) put(b *batch) {
+	if p.inline(len(b.packed)) {
+		p.formatter.addBatch(p.current, b)
+	} else {
+		c := p.current
+		c.copies = append(c.copies, b.packed...)
+		c.batches = append(c.batches, batch{b.first, b.millis, c.copies[len(c.copies)-len(b.packed):], b.count})
+	}
+	p.added(core.Position{Epoch: b.first.Epoch, Index: b.first.Index + uint64(b.count-1)*p.formatter.step}, b.count, len(b.packed))
+}
+
+// inline reports whether to format size more bytes on this goroutine. If so, nothing is left with the workers.
+func (p *pipeline) inline(size int) bool {
 	if p.todo != nil && size > chunkBytes { // copies of huge messages would fill memory
 		_ = p.flush() // its error stays in p.err
 	}
-	return p.current, p.todo == nil || size > chunkBytes
+	return p.todo == nil || size > chunkBytes
 }
 
-func (p *pipeline) added(last core.Position, count, size int) error {
+func (p *pipeline) added(last core.Position, count, size int) {
 	c := p.current
 	c.last = last
 	c.seen += count
 	if c.bytes += size + count*messageOverhead; c.bytes >= chunkBytes || uint64(c.kept) >= p.left {
 		p.submit()
 	}
-	return p.err
 }
 
 // flush writes all that has been added.
 func (p *pipeline) flush() error {
-	if p.current.seen > 0 {
+	if p.release(); p.current.seen > 0 {
 		p.submit()
 	}
 	for len(p.inFlight) > 0 && p.err == nil {

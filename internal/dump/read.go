@@ -12,13 +12,17 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
+// stampDelay is how long after its time a message may appear.
+const stampDelay = 100 * time.Millisecond
+
 // reader feeds messages from the tailer to the pipeline.
 type reader struct {
-	job      *Job
-	tailer   *tailer.Tailer
-	span     span
-	pipeline *pipeline
-	stopped  atomic.Bool // cheaper than asking the context at each message
+	job         *Job
+	tailer      *tailer.Tailer
+	span        span
+	pipeline    *pipeline
+	stopped     atomic.Bool // cheaper than asking the context at each message
+	untilPassed bool
 }
 
 // read returns why it stopped, which is never nil.
@@ -32,16 +36,15 @@ func (r *reader) read(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 		msg, ok, err := r.tailer.TryNext()
-		if !ok && err == nil {
-			if !r.job.Follow || r.span.damage != nil {
-				break
-			}
-			msg, err = r.wait(ctx)
-		}
-		if err == nil {
+		switch {
+		case ok:
 			err = r.take(&msg)
-		} else {
+		case err != nil:
 			err = r.skip(err)
+		case r.job.Follow && r.span.damage == nil:
+			err = r.wait(ctx)
+		default:
+			err = errDone
 		}
 		if err != nil {
 			return err
@@ -64,7 +67,7 @@ func (r *reader) backward(ctx context.Context) error {
 			err = errDone
 		default:
 			// Stopping here keeps damage before the selection out of it.
-			if err = r.pipeline.add(msg.Position(), msg.Time(), msg.Data); err == nil && msg.Index == r.span.first {
+			if err = r.pipeline.add(&msg); err == nil && msg.Index == r.span.first {
 				err = errDone
 			}
 		}
@@ -77,26 +80,21 @@ func (r *reader) backward(ctx context.Context) error {
 
 // take passes on msg and, in bulk, the rest of its batch.
 func (r *reader) take(msg *tailer.Message) error {
-	pos, t := msg.Position(), msg.Time()
-	if pos.Index >= r.span.bound {
+	// These bounds had no index yet if they lay ahead of a follower.
+	switch {
+	case msg.UnixMilli > r.span.untilMillis:
 		return errDone
+	case msg.Index < r.span.first || msg.UnixMilli < r.span.sinceMillis:
+		return nil
 	}
-	if j := r.job; r.span.checkEach {
-		if !j.Until.IsZero() && t.After(j.Until) {
-			return errDone
-		}
-		if pos.Index < r.span.first || t.Before(j.Since) {
-			return nil
-		}
-	}
-	if err := r.pipeline.add(pos, t, msg.Data); err != nil {
+	if err := r.pipeline.add(msg); err != nil {
 		return err
 	}
 	packed, count := r.tailer.RestOfBatch()
 	if count == 0 {
 		return nil
 	}
-	rest := batch{core.Position{Epoch: pos.Epoch, Index: pos.Index + 1}, t, packed, count}
+	rest := batch{core.Position{Epoch: msg.Epoch, Index: msg.Index + 1}, msg.UnixMilli, packed, count}
 	for rest.count > 0 && rest.first.Index < r.span.bound {
 		head, ok := rest.cut(int(min(r.span.bound-rest.first.Index, mostAtOnce)), chunkBytes)
 		if !ok {
@@ -114,33 +112,44 @@ func malformed(path string, near uint64) error {
 	return fmt.Errorf("a batch in %s, near index %d, does not hold the messages it should", path, near)
 }
 
-// wait writes what is pending, and then waits for the next message.
-func (r *reader) wait(ctx context.Context) (tailer.Message, error) {
+// wait writes what is pending, and then takes the next message. It may return without one.
+func (r *reader) wait(ctx context.Context) error {
 	if err := r.pipeline.flush(); err != nil {
-		return tailer.Message{}, err
+		return err
 	}
-	if until := r.job.Until; !until.IsZero() {
-		// A message stamped just before the bound may appear a little after it.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, until.Add(100*time.Millisecond), errDone)
-		defer cancel()
+	if err := r.pipeline.out.settle(); err != nil {
+		return err
 	}
-	for out := r.pipeline.out; out.owesCommit() && ctx.Err() == nil; {
-		brief, cancel := context.WithTimeout(ctx, longestPoll)
-		msg, err := r.tailer.Next(brief)
-		cancel()
-		if err == nil || !errors.Is(err, brief.Err()) {
-			return msg, err
-		}
-		if err := out.settle(); err != nil {
-			return msg, err
+	patience := time.Hour
+	if r.job.Until != nil && !r.untilPassed {
+		if patience = time.Until(r.job.Until.Add(stampDelay)); patience <= 0 {
+			return r.passUntil()
 		}
 	}
-	msg, err := r.tailer.Next(ctx)
-	if err != nil && errors.Is(err, ctx.Err()) {
-		err = context.Cause(ctx)
+	if r.pipeline.out.owesCommit() {
+		patience = min(patience, longestPoll)
 	}
-	return msg, err
+	brief, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch msg, err := r.tailer.Next(brief); {
+	case err == nil:
+		return r.take(&msg)
+	case errors.Is(err, brief.Err()):
+		return context.Cause(ctx)
+	default:
+		return r.skip(err)
+	}
+}
+
+// passUntil turns Until into an index. It asks a second tailer, which also sees what has yet to become durable.
+func (r *reader) passUntil() error {
+	t, err := tailer.Open(r.job.Path)
+	if err != nil {
+		return err
+	}
+	err = t.MoveToTime(r.job.Until.Add(time.Millisecond))
+	r.span.bound, r.untilPassed = min(r.span.bound, t.NextIndex()), true
+	return errors.Join(err, t.Close())
 }
 
 // skip reports a gap or a rewind, in its place among the messages. It returns any other error.
@@ -157,5 +166,7 @@ func (r *reader) skip(err error) error {
 
 // passable reports whether a tailer goes on after err.
 func passable(err error) bool {
-	return errors.As(err, new(*queue.GapError)) || errors.As(err, new(*queue.RewindError))
+	_, gap := errors.AsType[*queue.GapError](err)
+	_, rewind := errors.AsType[*queue.RewindError](err)
+	return gap || rewind
 }

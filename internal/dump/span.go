@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"time"
 
+	"github.com/chronq/chronq/internal/spell"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
@@ -15,8 +17,9 @@ import (
 type span struct {
 	first, next uint64 // as the queue was at the start
 	bound       uint64 // the index at which reading forward stops
-	checkEach   bool   // some bound lies in the future, so it has no index yet
 	damage      error  // met while looking for the start; reported after what follows it
+
+	sinceMillis, untilMillis int64
 }
 
 // open returns a tailer at the place where reading starts.
@@ -49,53 +52,35 @@ func (j *Job) open(ctx context.Context) (*tailer.Tailer, span, error) {
 	return t, sp, err
 }
 
+// locate finds the span, and moves t to where reading starts.
 func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
-	j.Since = j.Since.Truncate(time.Millisecond) // as fine as a message's time
 	oldest := t.NextIndex()
-	sp := span{first: oldest, bound: j.Next}
-
 	// Damage that hides the end must not hide the messages before it, when reading forward.
 	end := uint64(Unbounded)
 	if err := t.MoveToEnd(); err == nil {
 		end = t.NextIndex()
-	} else if j.Reverse || j.Last != Unbounded || !errors.As(err, new(*queue.DamageError)) {
-		return sp, err
+	} else if j.Reverse || j.Last != Unbounded || !isDamage(err) {
+		return span{}, err
 	}
-	sp.next = min(end, j.Next)
+	sp := span{first: oldest, next: min(end, j.Next), bound: j.Next}
 	if j.First != nil {
 		if sp.first = *j.First; sp.first > end && !j.Follow {
-			held := holdings(oldest, end)
-			if j.DurableOnly {
-				held += ", counting only what is durable"
-			}
-			return sp, fmt.Errorf("index %d is %w: %s", sp.first, queue.ErrOutOfRange, held)
-		}
-		// What lies before a single segment is not in view, which is not to say deleted.
-		if info, err := os.Stat(j.Path); err == nil && !info.IsDir() {
-			sp.first = max(sp.first, oldest)
+			return sp, j.outOfRange(oldest, end)
 		}
 	}
-	if !j.Since.IsZero() {
-		if err := t.MoveToTime(j.Since); err != nil {
-			return sp, err
-		}
-		sp.first = max(sp.first, t.NextIndex())
+	if err := sp.narrow(t, j.Since, j.Until); err != nil {
+		return sp, err
 	}
-	if !j.Until.IsZero() {
-		if err := t.MoveToTime(j.Until.Add(time.Millisecond)); err != nil {
-			return sp, err
-		}
-		sp.next = min(sp.next, t.NextIndex())
-	}
-	sp.checkEach = j.Follow && (sp.first > end || !j.Since.IsZero() || !j.Until.IsZero())
 	// Without a bound, a fast appender would keep a slow reader going for ever.
 	if !j.Follow {
 		sp.bound = sp.next
 	}
 
-	// Reading from before the oldest message reports the gap itself, but these never get there.
-	if info, err := os.Stat(j.Path); err == nil && info.IsDir() && oldest > 0 &&
-		(j.Next <= oldest || j.First != nil && *j.First < oldest && (j.Reverse || sp.first >= oldest)) {
+	switch {
+	case IsSegment(j.Path): // what lies before it is not in view, which is not to say deleted
+		sp.first = max(sp.first, oldest)
+	case oldest > 0 && (j.Next <= oldest || j.First != nil && *j.First < oldest && (j.Reverse || sp.first >= oldest)):
+		// Reading from before the oldest message reports the gap itself, but these never get there.
 		j.Notef("indexes before %d were deleted", oldest)
 	}
 
@@ -113,6 +98,24 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 	return sp, t.MoveTo(min(sp.first, end))
 }
 
+// narrow leaves out what lies before since or after until, which may be nil.
+func (sp *span) narrow(t *tailer.Tailer, since, until *time.Time) error {
+	sp.sinceMillis, sp.untilMillis = math.MinInt64, math.MaxInt64
+	if since != nil {
+		if err := t.MoveToTime(*since); err != nil {
+			return err
+		}
+		sp.first, sp.sinceMillis = max(sp.first, t.NextIndex()), since.UnixMilli()
+	}
+	if until != nil {
+		if err := t.MoveToTime(until.Add(time.Millisecond)); err != nil {
+			return err
+		}
+		sp.next, sp.untilMillis = min(sp.next, t.NextIndex()), until.UnixMilli()
+	}
+	return nil
+}
+
 // findLast raises sp.first to leave j.Last kept messages.
 func (j *Job) findLast(ctx context.Context, t *tailer.Tailer, sp *span) error {
 	if j.Last == 0 {
@@ -125,9 +128,9 @@ func (j *Job) findLast(ctx context.Context, t *tailer.Tailer, sp *span) error {
 	wanted, reached := j.Last, sp.next
 	for msg, err := range t.Backward() {
 		switch {
-		case passable(err):
+		case err != nil && passable(err):
 			continue
-		case errors.As(err, new(*queue.DamageError)):
+		case err != nil && isDamage(err):
 			sp.first, sp.damage = reached, err
 			return nil
 		case err != nil:
@@ -149,9 +152,24 @@ func (j *Job) findLast(ctx context.Context, t *tailer.Tailer, sp *span) error {
 	return nil
 }
 
-func holdings(first, next uint64) string {
-	if first == next {
-		return fmt.Sprintf("the queue is empty, and its next index is %d", next)
+func (j *Job) outOfRange(oldest, end uint64) error {
+	held := "the queue holds " + spell.Indexes(oldest, end)
+	if oldest == end {
+		held = fmt.Sprintf("the queue is empty, and its next index is %d", end)
 	}
-	return fmt.Sprintf("the queue holds indexes %d to %d", first, next-1)
+	if j.DurableOnly {
+		held += ", counting only what is durable"
+	}
+	return fmt.Errorf("index %d is %w: %s", *j.First, queue.ErrOutOfRange, held)
+}
+
+func isDamage(err error) bool {
+	_, ok := errors.AsType[*queue.DamageError](err)
+	return ok
+}
+
+// IsSegment reports whether path is a file, which for a path that opens as a queue means one segment of it.
+func IsSegment(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
 }

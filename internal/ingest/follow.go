@@ -8,9 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -112,7 +111,7 @@ func (f *follower) findSuccessor() error {
 	}
 	var next *os.File
 	if err == nil {
-		next, err = os.OpenFile(f.path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+		next, err = os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -3,6 +3,7 @@ package ingest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -87,3 +88,17 @@ func (in *input) emit(msgs [][]byte) error {
 	in.held = held
 	return nil
 }
+
+// InputError reports input that cannot become a message.
+type InputError struct {
+	Name   string
+	Format Format
+	Line   uint64 // from 1
+	Err    error
+}
+
+func (e *InputError) Error() string {
+	return fmt.Sprintf("%s, %s %d: %v", e.Name, e.Format.unit(), e.Line, e.Err)
+}
+
+func (e *InputError) Unwrap() error { return e.Err }

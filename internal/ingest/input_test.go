@@ -97,7 +97,7 @@ func TestAnyCutOfTheInputGivesTheSameMessages(t *testing.T) {
 			case NUL:
 				data = append(data, msg+"\x00"...)
 			case JSON:
-				data = codec.AppendJSON(data, core.Position{}, time.Time{}, []byte(msg))
+				data = new(codec.JSONEncoder).Append(data, core.Position{}, time.Time{}, []byte(msg))
 			case Len32:
 				data = codec.AppendLen32(data, []byte(msg))
 			}
@@ -172,7 +172,7 @@ func TestTimestampSpellings(t *testing.T) {
 		"2027-01-31T14:05:00Z", "2027/01/31 14:05:00", "[2027-01-31 14:05:00,123]", "27/01/31 14:05:00", "270131 140500 148",
 		"1/31/2027 2:05:00 PM", "[Sun Jan 31 14:05:00 2027]", "Jan  3 14:05:00 host", "Jan 31, 2027 2:05:00 PM", "31-Jan-2027 14:05:00",
 		"[31/Jan/2027:14:05:00 +0000]", "14:05:00.123 [main]", "I0131 14:05:00.123456", "1801404300.123 x", "[   12.345678] usb",
-		"<34>1 2027-01-31T14:05:00Z", "ERROR 2027-01-31 14:05", "[INFO] 2027-01-31", "\x1b[2m14:05:00", "time=2027-01-31T14:05:00Z",
+		"<34>1 2027-01-31T14:05:00Z", "ERROR 2027-01-31 14:05", "[INFO] 2027-01-31", "Jan 3 4:05", "\x1b[38;2;255;255;255m\x1b[1m[CRITICAL] [Sun, September 30, 2027 14:05]", "\x1b[2m14:05:00", "time=2027-01-31T14:05:00Z",
 	} {
 		assert.True(t, rule.starts([]byte(line)), line)
 	}

@@ -1,12 +1,14 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
+	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/chronq/chronq/internal/sys"
 )
 
 // source is one input.
@@ -24,13 +26,8 @@ type source interface {
 func openSource(path string, follow, text bool) (source, error) {
 	f := os.Stdin
 	if path != "-" {
-		// Without O_NONBLOCK, opening a FIFO waits for a writer, and no signal could end that.
-		mode := os.O_RDONLY
-		if info, err := os.Stat(path); follow && err == nil && info.Mode()&os.ModeNamedPipe != 0 && unix.Access(path, unix.W_OK) == nil {
-			mode = os.O_RDWR // so that it does not end when one writer leaves
-		}
 		var err error
-		if f, err = os.OpenFile(path, mode|unix.O_NONBLOCK, 0); err != nil {
+		if f, err = openFile(path, follow); err != nil {
 			return nil, err
 		}
 	}
@@ -44,6 +41,17 @@ func openSource(path string, follow, text bool) (source, error) {
 		return newFollower(f, path, text)
 	}
 	return plainFile{f}, nil
+}
+
+func openFile(path string, follow bool) (*os.File, error) {
+	// Without O_NONBLOCK, opening a FIFO waits for a writer, and no signal could end that.
+	if info, err := os.Stat(path); follow && err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		// As a writer itself, it sees no end when another leaves.
+		if f, err := os.OpenFile(path, os.O_RDWR|syscall.O_NONBLOCK, 0); err == nil {
+			return f, nil
+		}
+	}
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
 // release leaves standard input open: it may be named twice, and its descriptor must not be used again.
@@ -64,7 +72,6 @@ func (p plainFile) close()                                          { release(p.
 // poll, which can be interrupted, and never in a read that would have to be left behind.
 type stream struct {
 	file        *os.File
-	fd          int32
 	woken, wake *os.File
 }
 
@@ -77,29 +84,20 @@ func newStream(f *os.File) (source, error) {
 		release(f)
 		return nil, err
 	}
-	return &stream{file: f, fd: int32(f.Fd()), woken: woken, wake: wake}, nil
+	return &stream{file: f, woken: woken, wake: wake}, nil
 }
 
 func (s *stream) read(ctx context.Context, buf []byte) (int, error) {
-	fds := []unix.PollFd{{Fd: s.fd, Events: unix.POLLIN}, {Fd: int32(s.woken.Fd()), Events: unix.POLLIN}}
-	timeout := -1
+	interrupt, timeout := s.woken, sys.Forever
 	if ctx.Err() != nil {
-		fds, timeout = fds[:1], int(stopGrace.Milliseconds())
+		interrupt, timeout = nil, stopGrace
 	} else {
 		defer context.AfterFunc(ctx, func() { s.wake.Close() })()
 	}
-	for {
-		_, err := unix.Poll(fds, timeout)
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return 0, os.NewSyscallError("poll", err)
-		case fds[0].Revents == 0:
-			return 0, context.Canceled
-		default:
-			return s.file.Read(buf)
-		}
+	if ready, err := sys.AwaitInput(s.file, interrupt, timeout); !ready {
+		return 0, cmp.Or(err, context.Canceled)
 	}
+	return s.file.Read(buf)
 }
 
 func (s *stream) live() bool      { return true }

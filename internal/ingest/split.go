@@ -14,7 +14,7 @@ type Format int
 
 const (
 	Lines Format = iota // each ends in LF or CRLF
-	JSON                // lines as codec.AppendJSON writes them
+	JSON                // lines as codec.JSONEncoder writes them
 	NUL                 // each ends in a zero byte
 	Len32               // records as codec.AppendLen32 writes them
 )

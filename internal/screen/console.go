@@ -96,8 +96,8 @@ func bar(label string, unit func(int64) string, done, total int64, elapsed time.
 	// The figures get a fixed share, so that the bar keeps its length as they change.
 	width := min(40, columns-len(label)-46)
 	if width < 5 {
-		return Clip(label+" "+figures, columns)
+		return clip(label+" "+figures, columns)
 	}
 	full := int(share * float64(width))
-	return Clip(label+" "+strings.Repeat("█", full)+strings.Repeat("░", width-full)+" "+figures, columns)
+	return clip(label+" "+strings.Repeat("█", full)+strings.Repeat("░", width-full)+" "+figures, columns)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 
 	"golang.org/x/term"
 )
@@ -38,6 +37,7 @@ func TakeOver(in, out *os.File) *Full {
 
 func listen(in *os.File, quit chan<- struct{}) {
 	defer close(quit)
+	self, _ := os.FindProcess(os.Getpid()) // it cannot fail on Unix
 	for keys := make([]byte, 64); ; {
 		n, err := in.Read(keys)
 		if err != nil || bytes.ContainsAny(keys[:n], "qQ") {
@@ -45,7 +45,7 @@ func listen(in *os.File, quit chan<- struct{}) {
 		}
 		// In raw mode the terminal no longer sends the signal itself.
 		if bytes.IndexByte(keys[:n], ctrlC) >= 0 {
-			_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+			_ = self.Signal(os.Interrupt)
 		}
 	}
 }
@@ -56,9 +56,9 @@ func (f *Full) Draw(view func(columns, rows int) string) error {
 	lines := strings.Split(strings.TrimSuffix(view(columns, rows-1), "\n"), "\n")
 	frame := "\x1b[H"
 	for _, line := range lines[:min(len(lines), rows-1)] {
-		frame += Clip(line, columns-1) + "\x1b[K\r\n"
+		frame += clip(line, columns-1) + "\x1b[K\r\n"
 	}
-	_, err := fmt.Fprintf(f.out, "%s\x1b[J\x1b[%d;1H%s", frame, rows, Clip("q quits", columns-1))
+	_, err := fmt.Fprintf(f.out, "%s\x1b[J\x1b[%d;1H%s", frame, rows, clip("q quits", columns-1))
 	return err
 }
 

@@ -42,8 +42,8 @@ func Width(text string) int {
 	return n
 }
 
-// Clip cuts escaped text to at most so many columns.
-func Clip(text string, columns int) string {
+// clip cuts escaped text to at most so many columns.
+func clip(text string, columns int) string {
 	for i, r := range text {
 		if columns -= runeWidth(r); columns < 0 {
 			return text[:i]

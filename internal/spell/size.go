@@ -52,19 +52,6 @@ func ParseSize(s string) (int64, error) {
 	return scale(digits, unit)
 }
 
-// ParseCount reads a whole number from 0 up, such as 1500 or 1,500. It is always decimal.
-func ParseCount(s string) (uint64, error) {
-	s = normal(s)
-	n, err := strconv.ParseUint(ungroup.Replace(s), 10, 64)
-	switch {
-	case errors.Is(err, strconv.ErrRange):
-		return 0, errTooLarge
-	case err != nil || !countSyntax().MatchString(s):
-		return 0, errors.New("not a whole number from 0 up")
-	}
-	return n, nil
-}
-
 var errTooLarge = errors.New("too large")
 
 // scale multiplies exactly, and rounds down.
@@ -92,21 +79,4 @@ func Size(bytes int64) string {
 		v, prefixes = v/1024, prefixes[1:]
 	}
 	return strings.TrimSuffix(strconv.FormatFloat(v, 'f', 1, 64), ".0") + " " + prefixes[:1] + "iB"
-}
-
-// Count writes a number with commas between thousands.
-func Count(n uint64) string {
-	s := strconv.FormatUint(n, 10)
-	for i := len(s) - 3; i > 0; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
-
-// Plural writes "1 message" or "2,000 messages".
-func Plural(n uint64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return Count(n) + " " + noun + "s"
 }

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/chronq/chronq/internal/sys"
+)
+
+const stillFinishing = "still finishing; signal again to quit at once"
+
+// caught is the first signal that arrived, or 0.
+var caught atomic.Int32
+
+// catchSignals returns a context that the first SIGINT or SIGTERM cancels; the
+// command then flushes and returns. A second signal ends the process at once,
+// saying what abandoned returns, such as "12 messages". That runs on another goroutine.
+func catchSignals(ctx context.Context, abandoned func() string) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		caught.Store(int32((<-signals).(syscall.Signal)))
+		cancel()
+		slow := time.AfterFunc(time.Second, func() { notef(stillFinishing) })
+		sig := (<-signals).(syscall.Signal)
+		slow.Stop()
+		exit := func() { os.Exit(exitSignal + int(sig)) }
+		// Standard error may be the very pipe that is stuck, or become so before the note is out.
+		if time.AfterFunc(5*time.Second, exit); sys.HasRoom(os.Stderr) {
+			notef("quit at once, abandoning %s", abandoned())
+		}
+		exit()
+	}()
+	return ctx
+}
