@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,12 +13,19 @@ import (
 	"time"
 )
 
-// command is a program whose output goes into a pipe, which is read as cat would read it.
+// command is a program whose output goes into a pipe.
 type command struct {
 	args     []string
-	before   func() error       // runs untimed before each run
-	check    func(digest) error // of the output
-	widePipe bool               // give it the larger pipe that qdump asks for by itself
+	call     func() error // in place of args: work in this process
+	env      []string
+	stdin    string    // a file to send it through a pipe
+	widePipe bool      // give it the larger pipe that qdump asks for by itself
+	endAfter int64     // close the pipe after so many bytes, for a program that would go on
+	beside   []command // start before it, and count towards its time
+
+	before func() error // runs untimed before each run
+	check  check
+	then   *command // shows what it has done, in the run that is checked
 }
 
 type timing struct {
@@ -34,11 +42,11 @@ func (t timing) String() string {
 
 // measure runs it once to check its output and to warm the caches, and then several times in a row.
 func (c command) measure(runs int) (timing, error) {
-	first, err := c.checked()
+	first, err := c.once(true)
 	var times []time.Duration
 	for i := 0; i < runs && err == nil; i++ {
 		var t timing
-		t, err = c.once(nil)
+		t, err = c.once(false)
 		times = append(times, t.best)
 	}
 	if err != nil {
@@ -48,67 +56,84 @@ func (c command) measure(runs int) (timing, error) {
 	return timing{times[0], times[len(times)/2], first.anonBytes}, nil
 }
 
-func (c command) checked() (timing, error) {
-	var output digest
-	t, err := c.once(&output)
-	if err == nil && c.check != nil {
-		err = c.check(output)
-	}
-	return t, err
+// run runs it once, and checks it.
+func (c command) run() error {
+	_, err := c.once(true)
+	return err
 }
 
-// once watches memory only when it digests the output, so that neither slows a timed run.
-func (c command) once(output *digest) (t timing, err error) {
+// once watches memory only when it checks the output, so that neither slows a timed run.
+func (c command) once(checked bool) (timing, error) {
 	if c.before != nil {
 		if err := c.before(); err != nil {
-			return t, err
+			return timing{}, err
 		}
+	}
+	start := time.Now()
+	others := make(chan error, len(c.beside))
+	for _, other := range c.beside {
+		go func() {
+			_, err := other.execute(checked)
+			others <- err
+		}()
+	}
+	anonBytes, err := c.execute(checked)
+	for i := 0; i < len(c.beside) && err == nil; i++ {
+		err = <-others
+	}
+	elapsed := time.Since(start)
+	if err == nil && checked && c.then != nil {
+		err = c.then.run()
+	}
+	return timing{elapsed, elapsed, anonBytes}, err
+}
+
+func (c command) execute(checked bool) (anonBytes int64, err error) {
+	if c.call != nil {
+		return 0, c.call()
+	}
+	cmd := exec.Command(c.args[0], c.args[1:]...)
+	if c.stdin != "" {
+		f, err := os.Open(c.stdin)
+		if err != nil {
+			return 0, err
+		}
+		defer f.Close()
+		cmd.Stdin = struct{ io.Reader }{f} // not a file, so package exec makes a pipe
 	}
 	r, w, err := os.Pipe()
 	if err != nil {
-		return t, err
+		return 0, err
 	}
-	defer r.Close()
 	r.Fd() // makes reads block, as cat's do
 	if c.widePipe {
 		err = widen(w)
 	}
-	cmd := exec.Command(c.args[0], c.args[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.Env = w, os.Stderr, append(os.Environ(), "LC_ALL=C")
-	start := time.Now()
+	var complaints bytes.Buffer
+	cmd.Stdout, cmd.Stderr, cmd.Env = w, &complaints, slices.Concat(os.Environ(), c.env, []string{"LC_ALL=C"})
 	if err := errors.Join(err, cmd.Start(), w.Close()); err != nil {
-		return t, err
+		return 0, errors.Join(err, r.Close())
 	}
 	peak := make(chan int64, 1)
-	if output != nil {
+	if checked {
 		go func() { peak <- watchMemory(cmd.Process.Pid) }()
 	} else {
 		peak <- 0
 	}
-	readErr, waitErr := drain(r, output), cmd.Wait()
-	elapsed := time.Since(start)
-	t = timing{elapsed, elapsed, <-peak}
-	if c.args[0] == "grep" && cmd.ProcessState.ExitCode() == 1 { // no line matched
+	read := c.check
+	if !checked || read == nil {
+		read = func(r io.Reader) error { return drain(r, func([]byte) {}) }
+	}
+	readErr := errors.Join(read(io.LimitReader(r, cmp.Or(c.endAfter, 1<<62))), r.Close())
+	waitErr := cmd.Wait()
+	// grep exits 1 when no line matches, and tail ends by SIGPIPE.
+	if code := cmd.ProcessState.ExitCode(); c.args[0] == "grep" && code == 1 || c.endAfter > 0 && code == -1 {
 		waitErr = nil
 	}
 	if err := errors.Join(readErr, waitErr); err != nil {
-		return t, fmt.Errorf("%s: %w", strings.Join(c.args, " "), err)
+		return 0, fmt.Errorf("%s: %w\n%s", strings.Join(c.args, " "), err, &complaints)
 	}
-	return t, nil
-}
-
-func drain(r io.Reader, output *digest) error {
-	for buf := make([]byte, 128<<10); ; {
-		n, err := r.Read(buf)
-		if output != nil {
-			output.add(buf[:n])
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
+	return <-peak, nil
 }
 
 // watchMemory samples a process until it ends. Anonymous memory bounds the heap from above.

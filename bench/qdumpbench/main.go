@@ -1,94 +1,70 @@
-// Command qdumpbench times qdump as a whole process against dd, cat and grep,
-// on a directory of logs repeated to a given size, and prints a table.
+// Command qdumpbench times qdump as a whole process beside dd, cat, grep and the like, and prints a table.
 //
-//	go run ./qdumpbench -qdump ../bin/qdump LOGDIR
+//	go run ./qdumpbench -qdump ../bin/qdump LOGDIR        the speed goals, on the logs repeated to 2 GB
+//	go run ./qdumpbench -qdump ../bin/qdump -wide LOGDIR  every command, at odd sizes and in odd settings
 //
-// It checks every output before it times it. It needs Linux, GNU dd, and free space of three times the size.
+// It checks every output before it times it. It needs Linux and GNU's tools, and free space of three
+// times the size, or with -wide of 2 GB.
 package main
 
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
+	"strings"
 )
+
+type bench struct {
+	qdump, work, tmpfs string
+	size               int64
+	runs               int
+	only, pattern      *regexp.Regexp
+	logs               []byte
+}
 
 func main() {
 	log.SetFlags(0)
-	var b bench
+	b := bench{only: regexp.MustCompile(""), pattern: regexp.MustCompile(`(\d+\.){3}\d+:\d+\W*$`)}
 	flag.StringVar(&b.qdump, "qdump", "qdump", "the `program` to time")
-	flag.Int64Var(&b.size, "size", 2e9, "`bytes` of input")
-	flag.IntVar(&b.runs, "runs", 5, "timed runs of each command")
-	flag.StringVar(&b.pattern, "pattern", `(\d+\.){3}\d+:\d+\W*$`, "the costly `regexp`")
-	only := flag.String("only", "", "run only the cases that match this `regexp`")
-	work := flag.String("work", "", "keep the input and the queue in this `directory`, and use them again")
+	flag.Int64Var(&b.size, "size", 0, "`bytes` of input (default 2e9, or 1e8 with -wide)")
+	flag.IntVar(&b.runs, "runs", 3, "timed runs of each command")
+	flag.TextVar(b.pattern, "pattern", b.pattern, "the costly `regexp`")
+	flag.StringVar(&b.work, "work", "", "work in this `directory`; without -wide, the input and the queue stay there for the next run")
+	flag.StringVar(&b.tmpfs, "tmpfs", "/dev/shm", "a `directory` on tmpfs")
+	flag.TextVar(b.only, "only", b.only, "run only the rows that match this `regexp`")
+	wide := flag.Bool("wide", false, "time every command in each of the columns")
+	columns := flag.String("columns", defaultColumns, "a `list` for -wide: each is logs or a message size, then any of +single, +tmpfs, +1cpu and +cold")
 	flag.Parse()
 	if flag.NArg() != 1 || b.runs < 1 {
 		log.Fatal("usage: qdumpbench [flags] LOGDIR, where LOGDIR holds *.log files; -h lists the flags")
 	}
-	if err := b.run(flag.Arg(0), *work, *only); err != nil {
+	table := b.goals
+	if *wide {
+		table = func() error { return b.wide(strings.Split(*columns, ",")) }
+	}
+	if err := b.run(flag.Arg(0), table); err != nil {
 		log.Fatal("qdumpbench: ", err)
 	}
 }
 
-type bench struct {
-	qdump, pattern string
-	size           int64
-	runs           int
-
-	sample             *sample
-	work, input, queue string
-}
-
-func (b *bench) run(logDir, work, only string) (err error) {
-	wanted, err := regexp.Compile(only)
-	if err != nil {
-		return err
-	}
+func (b *bench) run(logDir string, table func() error) (err error) {
 	if b.qdump, err = exec.LookPath(b.qdump); err != nil {
 		return err
 	}
-	if b.sample, err = loadSample(logDir, b.size); err != nil {
+	if b.logs, err = readLogs(logDir); err != nil {
 		return err
 	}
-	if work == "" {
-		if work, err = os.MkdirTemp("", "qdumpbench"); err != nil {
+	if b.work != "" {
+		if err := os.MkdirAll(b.work, 0o755); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
+		return table()
 	}
-	b.work, b.input, b.queue = work, filepath.Join(work, "input.log"), filepath.Join(work, "queue")
-	if err := b.prepare(); err != nil {
+	if b.work, err = os.MkdirTemp("", "qdumpbench"); err != nil {
 		return err
 	}
-
-	fmt.Printf("%d lines, %d bytes; best (median) of %d runs\n\n", b.sample.lineCount(), b.sample.fileBytes(), b.runs)
-	fmt.Println("| case | qdump | against | result | target | peak heap and stacks |\n|---|---|---|---|---|---|")
-	for _, c := range b.cases() {
-		if wanted.MatchString(c.name) {
-			row, err := c.run()
-			if err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-			fmt.Printf("| %s | %s |\n", c.name, row)
-		}
-	}
-	return nil
-}
-
-func (b *bench) prepare() error {
-	if info, err := os.Stat(b.input); err == nil && info.Size() == b.sample.fileBytes() {
-		if _, err := os.Stat(b.queue); err == nil {
-			return nil
-		}
-	}
-	if err := errors.Join(os.MkdirAll(b.work, 0o755), os.RemoveAll(b.queue), b.sample.write(b.input)); err != nil {
-		return err
-	}
-	_, err := command{args: []string{b.qdump, "append", b.queue, b.input}}.once(nil)
-	return err
+	return errors.Join(table(), os.RemoveAll(b.work))
 }
