@@ -113,17 +113,7 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 // OpenWait is Open for a standby: while another appender has the lock, it waits to take over until ctx ends.
 func OpenWait(ctx context.Context, dir string, opts ...Option) (*Appender, error) {
 	// It asks again and again because a waiting flock cannot be cancelled.
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		a, err := Open(dir, opts...)
-		if !errors.Is(err, core.ErrLocked) {
-			return a, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: %w", err, ctx.Err())
-		case <-time.After(pause):
-		}
-	}
+	return core.RetryWhile(ctx, core.ErrLocked, func() (*Appender, error) { return Open(dir, opts...) })
 }
 
 func (a *Appender) startEpoch() error {

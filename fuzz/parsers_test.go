@@ -48,9 +48,10 @@ func fenced(f *testing.F) []byte {
 	return mem[:fencedSize:fencedSize]
 }
 
-// readFrame is ReadFrame, checked against its short cut.
+// readFrame is Frame.Read, checked against its short cut.
 func readFrame(t *testing.T, mem []byte, salt uint64, p layout.Place) (layout.Frame, error) {
-	frame, err := layout.ReadFrame(mem, salt, p)
+	var frame layout.Frame
+	err := frame.Read(mem, salt, p)
 	msgs := make([]layout.Message, 4)
 	run, after := layout.Run{Mem: mem, Salt: salt, Next: p.Index}, p
 	taken := run.Take(&after, msgs)
@@ -58,7 +59,7 @@ func readFrame(t *testing.T, mem []byte, salt uint64, p layout.Place) (layout.Fr
 		require.Equal(t, 1, taken)
 		require.Equal(t, frame.Body, msgs[0].Data)
 		require.Equal(t, frame.After(), after)
-	} else if p.Index != math.MaxUint64 { // which only ReadFrame refuses, and no queue reaches
+	} else if p.Index != math.MaxUint64 { // which only Frame.Read refuses, and no queue reaches
 		require.Zero(t, taken)
 	}
 	return frame, err

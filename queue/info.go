@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/roll"
 )
@@ -99,8 +100,8 @@ func Info(dir string) (Summary, error) {
 
 // timeAt returns the time of the frame that r is before or, if it cannot be read, the closest bound.
 func timeAt(r *store.Reader) time.Time {
-	f, ok, _ := r.Peek()
-	if !ok {
+	var f layout.Frame
+	if ok, _ := r.Peek(&f); !ok {
 		f.Place = r.At
 	}
 	return time.UnixMilli(r.Seg.Millis(f.Place))

@@ -78,7 +78,8 @@ func (b *backward) load() error {
 			return r.Seg.Damage(layout.Place{Offset: r.At.Offset, Index: run.Next}, badBatch)
 		}
 		s := r.Seg
-		f, ok, err := r.Peek()
+		var f layout.Frame
+		ok, err := r.Peek(&f)
 		if r.Seg != s {
 			b.pieces = b.pieces[:0]
 		}

@@ -121,7 +121,8 @@ func (t *Tailer) trySlowly() (bool, error) {
 		if run.Next < r.At.Index {
 			return false, t.gap(r.At.Index, false)
 		}
-		f, ok, err := r.Peek()
+		var f layout.Frame
+		ok, err := r.Peek(&f)
 		switch {
 		case run.Next < r.At.Index:
 			continue

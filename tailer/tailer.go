@@ -5,7 +5,6 @@
 package tailer
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -59,17 +58,10 @@ func Open(dir string, opts ...Option) (*Tailer, error) {
 	if err != nil {
 		return nil, err
 	}
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		t, err := open(dir, o)
-		if o.queueWait == nil || !errors.Is(err, core.ErrNoQueue) {
-			return t, err
-		}
-		select {
-		case <-o.queueWait.Done():
-			return nil, fmt.Errorf("%w: %w", err, o.queueWait.Err())
-		case <-time.After(pause):
-		}
+	if o.queueWait == nil {
+		return open(dir, o)
 	}
+	return core.RetryWhile(o.queueWait, core.ErrNoQueue, func() (*Tailer, error) { return open(dir, o) })
 }
 
 func open(dir string, o options) (t *Tailer, err error) {

@@ -133,7 +133,7 @@ func (t *Tailer) sleepOnBell(ctx context.Context, timeout time.Duration) bool {
 	// a frame time to leave the store buffer of an appender that has not heard.
 	t.spin()
 	t.run.Mem = nil // for Peek may leave the segment
-	if _, ok, err := t.reader.Peek(); ok || err != nil || t.run.Next < t.reader.At.Index || ctx.Err() != nil || t.closed.Load() {
+	if ok, err := t.reader.Peek(new(layout.Frame)); ok || err != nil || t.run.Next < t.reader.At.Index || ctx.Err() != nil || t.closed.Load() {
 		return false
 	}
 	return bell.Sleep(ticket, timeout)

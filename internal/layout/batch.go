@@ -26,17 +26,22 @@ func CutPrefixed(b []byte) (msg, rest []byte, ok bool) {
 
 // AddsUp reports whether b is exactly count length-prefixed messages.
 func AddsUp(b []byte, count uint64) bool {
-	at := 0
-	for count > 0 && at+PrefixSize <= len(b) {
+	size, ok := measure(b, count)
+	return ok && size == len(b)
+}
+
+// measure returns the size of the first count messages of b, or false if b does not hold them.
+func measure(b []byte, count uint64) (size int, ok bool) {
+	for count > 0 && size+PrefixSize <= len(b) {
 		// Equal lengths step by a known amount, so that each load need not wait for the one before.
-		n := le.Uint32(b[at:])
+		n := le.Uint32(b[size:])
 		for {
-			at += PrefixSize + int(n)
+			size += PrefixSize + int(n)
 			count--
-			if count == 0 || at+PrefixSize > len(b) || le.Uint32(b[at:]) != n {
+			if count == 0 || size+PrefixSize > len(b) || le.Uint32(b[size:]) != n {
 				break
 			}
 		}
 	}
-	return count == 0 && at == len(b)
+	return size, count == 0 && size <= len(b)
 }

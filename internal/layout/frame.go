@@ -82,20 +82,21 @@ func word(mem []byte, offset int) *uint32 {
 
 func seed(salt uint64, offset int, word uint32) uint32 { return uint32(salt) ^ uint32(offset) ^ word }
 
-// ReadFrame verifies the frame at p in the segment mem.
-func ReadFrame(mem []byte, salt uint64, p Place) (Frame, error) {
+// Read verifies the frame at p in the segment mem, and makes f describe it. After an error f means nothing.
+// It fills f in place because copying a Frame costs more than checking a short one.
+func (f *Frame) Read(mem []byte, salt uint64, p Place) error {
 	if p.Offset+FrameHeaderSize > len(mem) {
-		return Frame{}, ErrLength
+		return ErrLength
 	}
 	w := Word(mem, p.Offset)
 	b, err := verify(mem, salt, p.Offset, p.Index, w)
 	if err != nil {
-		return Frame{}, err
+		return err
 	}
 	n := int(w & lengthMask)
-	p.Millis = le.Uint32(b[12:])
-	f := Frame{Place: p, Kind: Kind(w >> kindShift), Checksum: le.Uint32(b[4:]), Body: body(b, n)}
-	switch {
+	f.Offset, f.Index, f.Millis = p.Offset, p.Index, le.Uint32(b[12:])
+	f.Kind, f.Checksum, f.Body, f.Link = Kind(w>>kindShift), le.Uint32(b[4:]), body(b, n), Link{}
+	switch f.Count = 0; {
 	case f.Kind == KindMessage:
 		f.Count = 1
 	case f.Kind == KindBatch && n >= PrefixSize:
@@ -104,14 +105,14 @@ func ReadFrame(mem []byte, salt uint64, p Place) (Frame, error) {
 		f.Count = le.Uint64(f.Body)
 	case f.Kind == KindEnd && n == EndFrameSize-FrameHeaderSize:
 		f.Link = Link{f.Body[0] == 1, int64(le.Uint64(f.Body[8:]))}
-		return f, nil
+		return nil
 	case f.Kind < KindMessage || f.Kind > KindEnd:
-		return Frame{}, fmt.Errorf("%w: a frame of %v", core.ErrUnsupported, f.Kind)
+		return fmt.Errorf("%w: a frame of %v", core.ErrUnsupported, f.Kind)
 	}
 	if f.Index+f.Count <= f.Index {
-		return Frame{}, ErrBody
+		return ErrBody
 	}
-	return f, nil
+	return nil
 }
 
 // verify returns the bytes of the frame at offset, whose word is w, if it is sound and has that index.
@@ -131,8 +132,9 @@ func verify(mem []byte, salt uint64, offset int, index uint64, w uint32) ([]byte
 	return b, nil
 }
 
-// Resync returns the first sound frame in mem after the bad place p, or false.
-func Resync(mem []byte, salt uint64, p Place) (Frame, bool) {
+// Resync returns the place of the first sound frame in mem after the bad place p, or false.
+func Resync(mem []byte, salt uint64, p Place) (Place, bool) {
+	var f Frame
 	for offset := p.Offset + 4; offset+FrameHeaderSize <= len(mem); offset += 4 {
 		w := le.Uint32(mem[offset:])
 		kind, after := Kind(w>>kindShift), offset+FrameSize(int(w&lengthMask))
@@ -151,13 +153,11 @@ func Resync(mem []byte, salt uint64, p Place) (Frame, bool) {
 			}
 			likely = le.Uint32(mem[after+8:]) == index+count
 		}
-		if likely {
-			if f, err := ReadFrame(mem, salt, Place{Offset: offset, Index: p.Index + uint64(skipped)}); err == nil {
-				return f, true
-			}
+		if at := (Place{Offset: offset, Index: p.Index + uint64(skipped)}); likely && f.Read(mem, salt, at) == nil {
+			return f.Place, true
 		}
 	}
-	return Frame{}, false
+	return Place{}, false
 }
 
 func body(frame []byte, n int) []byte { return frame[FrameHeaderSize:][:n:n] }

@@ -103,12 +103,12 @@ func TestEveryBitOfAFrameIsChecked(t *testing.T) {
 		(&Pen{p, mem, salt}).PublishMessage(randomBytes(n))
 		for bit := range FrameSize(n) * 8 {
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
-			_, err := ReadFrame(mem, salt, p)
+			err := new(Frame).Read(mem, salt, p)
 			require.Error(t, err)
 			require.Zero(t, (&Run{Mem: mem, Salt: salt, Next: p.Index}).Take(&p, make([]Message, 1)))
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
 		}
-		_, err := ReadFrame(mem, salt, p)
+		err := new(Frame).Read(mem, salt, p)
 		require.NoError(t, err)
 	}
 }
@@ -117,18 +117,18 @@ func TestAFrameHoldsOnlyInItsPlace(t *testing.T) {
 	mem := make([]byte, 256)
 	(&Pen{Place{Index: 9}, mem, salt}).PublishMessage([]byte("hello"))
 	copy(mem[128:], mem[:128])
-	_, err := ReadFrame(mem, salt, Place{Offset: 128, Index: 9})
+	err := new(Frame).Read(mem, salt, Place{Offset: 128, Index: 9})
 	assert.ErrorIs(t, err, ErrChecksum)
-	_, err = ReadFrame(mem, salt+1, Place{Index: 9})
+	err = new(Frame).Read(mem, salt+1, Place{Index: 9})
 	assert.ErrorIs(t, err, ErrChecksum)
-	_, err = ReadFrame(mem, salt, Place{Index: 10})
+	err = new(Frame).Read(mem, salt, Place{Index: 10})
 	assert.ErrorIs(t, err, ErrIndex)
 }
 
 func TestWhatIsUnknownIsRefused(t *testing.T) {
 	mem := make([]byte, 64)
 	(&Pen{Place{}, mem, salt}).Publish(KindEnd+1, 4)
-	_, err := ReadFrame(mem, salt, Place{})
+	err := new(Frame).Read(mem, salt, Place{})
 	assert.ErrorIs(t, err, core.ErrUnsupported)
 
 	for _, field := range []int{8, 12} { // version, feature flags

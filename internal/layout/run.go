@@ -42,18 +42,14 @@ func (r *Run) Open(body []byte, skip uint64) {
 
 // Skip returns a part of the batch without its first n messages, or nothing if it does not hold them.
 func (r *Run) Skip(batch []byte, n uint64) []byte {
-	ok := r.Witness.Intact()
-	for ; n > 0 && ok; n-- {
-		_, batch, ok = CutPrefixed(batch)
+	if size, ok := measure(batch, n); ok && r.Witness.Intact() {
+		return batch[size:]
 	}
-	if !ok {
-		return []byte{}
-	}
-	return batch
+	return []byte{}
 }
 
 // Take fills msgs, which is not empty, from the batch or, moving at, from the sound message frames there, and
-// returns how many it took. It may stop early, and takes none only where ReadFrame has to look.
+// returns how many it took. It may stop early, and takes none only where Frame.Read has to look.
 func (r *Run) Take(at *Place, msgs []Message) int {
 	if r.Next < at.Index && !r.Witness.Intact() {
 		return 0

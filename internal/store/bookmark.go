@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
@@ -20,11 +20,11 @@ const (
 	savedSuffix = ".pos"
 )
 
-var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.:@+=-]*$`)
-
 // CheckName says why a tailer cannot have the name, if it cannot.
 func CheckName(name string) error {
-	if len(name) > 200 || !validName.MatchString(name) {
+	starts := func(r rune) bool { return r == '_' || unicode.In(r, unicode.L, unicode.N) }
+	foreign := func(r rune) bool { return !starts(r) && !unicode.IsMark(r) && !strings.ContainsRune(".:@+=-", r) }
+	if len(name) > 200 || strings.IndexFunc(name, starts) != 0 || strings.ContainsFunc(name, foreign) {
 		return fmt.Errorf("%w %.210q: use up to 200 bytes of letters, digits and _ . : @ + = -, and start with a letter, a digit or _", core.ErrBadName, name)
 	}
 	return nil

@@ -45,23 +45,23 @@ func (r *Reader) Idle() bool {
 	return s.sized && !s.whole && r.At.Offset >= s.Mark.End() && layout.BlankAboveMarks(s.Mem, r.At.Offset)
 }
 
-// Peek returns the next frame, or false at the end of the queue. It steps over end frames, and no others.
-func (r *Reader) Peek() (layout.Frame, bool, error) {
+// Peek reads the next frame into f, or reports false at the end of the queue. It steps over end frames, and no others.
+func (r *Reader) Peek(f *layout.Frame) (bool, error) {
 	for {
-		f, ok, err := r.Seg.FrameAt(r.At)
+		ok, err := r.Seg.FrameAt(r.At, f)
 		if ok && r.durableOnly && !r.Seg.durable(r.At.Offset) {
 			err = r.Seg.probe()
 			ok = r.Seg.whole
 		}
 		if !ok {
-			return f, false, err
+			return false, err
 		}
 		if f.Kind != layout.KindEnd {
-			return f, true, nil
+			return true, nil
 		}
-		next, err := r.Seg.successor(&f)
+		next, err := r.Seg.successor(f)
 		if next == nil {
-			return f, false, err
+			return false, err
 		}
 		r.Seg.Close()
 		r.Seg, r.At = next, next.Start()
@@ -168,7 +168,7 @@ func (r *Reader) Check() error {
 	if !s.shrunk(st) && !st.Deleted {
 		return nil
 	}
-	if _, why := s.read(r.At); why == nil { // ended, so cut to size and perhaps trimmed, which leaves a later one
+	if s.read(r.At, new(layout.Frame)) == nil { // ended, so cut to size and perhaps trimmed, which leaves a later one
 		if _, later, err := s.dir.next(s.Number); later || err != nil || !st.Deleted {
 			return err
 		}

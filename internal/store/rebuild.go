@@ -76,6 +76,7 @@ func (b *Rebuilder) put(kind layout.Kind, body []byte, count uint64) error {
 		return fmt.Errorf("%q: the repaired segment would pass the largest size", w.Path())
 	}
 	if end > w.Room() {
+		w.StartWriting(b.at.Offset / sys.HugePage * sys.HugePage)
 		if w.Reserve(Ahead(end+rebuildStep, true)) != nil {
 			if err := w.Reserve(end + layout.EndFrameSize); err != nil {
 				return err
@@ -83,9 +84,12 @@ func (b *Rebuilder) put(kind layout.Kind, body []byte, count uint64) error {
 		}
 	}
 	err := sys.Guard(func() {
-		pen := w.Pen(b.at)
-		copy(pen.Body(len(body)), body)
-		pen.Publish(kind, len(body))
+		if pen := w.Pen(b.at); kind == layout.KindMessage {
+			pen.PublishMessage(body)
+		} else {
+			copy(pen.Body(len(body)), body)
+			pen.Publish(kind, len(body))
+		}
 		w.Enter(b.at)
 	})
 	b.at.Offset, b.at.Index = end, b.at.Index+count

@@ -120,7 +120,7 @@ func (d *Dir) survey(names []roll.Name, e *Ending) (parts []unsynced, err error)
 // walk goes from p up to the end frame, which it returns, or the end of the queue. It visits at least the first frame of each stride.
 func (s *Segment) walk(p layout.Place, visit func(*layout.Frame)) (end layout.Place, f layout.Frame, ended bool, err error) {
 	for {
-		if f, ended, err = s.FrameAt(p); !ended || f.Kind == layout.KindEnd {
+		if ended, err = s.FrameAt(p, &f); !ended || f.Kind == layout.KindEnd {
 			return p, f, ended, err
 		}
 		visit(&f)

@@ -217,7 +217,7 @@ func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
 	index := indexCheck{scan: c, seg: s}
 	for p, reported := s.Start(), 0; ; {
 		var ok bool
-		if f, ok, err = s.FrameAt(p); ok && f.Kind == layout.KindBatch && !addsUp(&f) {
+		if ok, err = s.FrameAt(p, &f); ok && f.Kind == layout.KindBatch && !addsUp(&f) {
 			err = s.Damage(p, layout.ErrBody.Error())
 		}
 		if damage, damaged := errors.AsType[*core.DamageError](err); damaged {
@@ -278,11 +278,7 @@ func (s *Segment) behind(p layout.Place) (next layout.Place, ok bool) {
 	if st, err := s.Stat(); err == nil {
 		size = min(size, st.Size)
 	}
-	_ = sys.Guard(func() {
-		var f layout.Frame
-		f, ok = layout.Resync(s.Mem[:size], s.Salt, p)
-		next = f.Place
-	})
+	_ = sys.Guard(func() { next, ok = layout.Resync(s.Mem[:size], s.Salt, p) })
 	if !ok && belowMark {
 		return s.Mark.Place, true
 	}

@@ -71,7 +71,8 @@ func (d *Dir) SeekIndex(index uint64, near *Reader) (Reader, error) {
 func (d *Dir) reach(index uint64, near *Reader) (Reader, uint64, error) {
 	r, err := d.Seek(AtIndex(index), near)
 	for err == nil && r.At.Index < index && !r.before { // at the end, or before the batch or gap that holds it
-		f, ok, peekErr := r.Peek()
+		var f layout.Frame
+		ok, peekErr := r.Peek(&f)
 		if err = peekErr; err != nil {
 			r.Close()
 		} else if !ok {
@@ -97,7 +98,8 @@ func (r *Reader) skip(g Goal) error {
 		if r.At.Index >= g.Index {
 			return nil // what lies there is for the next read to find
 		}
-		f, ok, err := r.Peek()
+		var f layout.Frame
+		ok, err := r.Peek(&f)
 		if !ok || !g.allows(&r.Seg.Header, f.After()) {
 			r.before = ok
 			return err

@@ -120,14 +120,14 @@ func (s *Segment) durable(offset int) bool {
 	return offset < s.Mark.End() || s.whole
 }
 
-func (s *Segment) read(p layout.Place) (f layout.Frame, why error) {
-	if err := sys.Guard(func() { f, why = layout.ReadFrame(s.Mem, s.Salt, p) }); err != nil {
-		return f, err
+func (s *Segment) read(p layout.Place, f *layout.Frame) (why error) {
+	if err := sys.Guard(func() { why = f.Read(s.Mem, s.Salt, p) }); err != nil {
+		return err
 	}
-	return f, why
+	return why
 }
 
-// FrameAt returns the frame at p, or false where the queue ends.
+// FrameAt reads the frame at p into f, or reports false where the queue ends.
 //
 //	frame  below the mark, or a later  its appender lives and it is not  result
 //	       segment has one             blank, or the file has shrunk
@@ -135,23 +135,23 @@ func (s *Segment) read(p layout.Place) (f layout.Frame, why error) {
 //	bad    yes                         any                               damage
 //	bad    no                          yes                               damage
 //	bad    no                          no                                the end of the queue
-func (s *Segment) FrameAt(p layout.Place) (layout.Frame, bool, error) {
-	f, why := s.read(p)
+func (s *Segment) FrameAt(p layout.Place, f *layout.Frame) (bool, error) {
+	why := s.read(p, f)
 	if why == nil {
-		return f, true, nil
+		return true, nil
 	}
 	if errors.Is(why, core.ErrUnsupported) {
-		return f, false, fmt.Errorf("%q at offset %d: %w", s.Path(), p.Offset, why)
+		return false, fmt.Errorf("%q at offset %d: %w", s.Path(), p.Offset, why)
 	}
 	due, err := s.due(p, errors.Is(why, layout.ErrBlank))
 	if !due {
-		return f, false, err
+		return false, err
 	}
 	// The appender may have written it since the first look.
-	if f, why = s.read(p); why != nil {
-		return f, false, s.Damage(p, why.Error())
+	if why = s.read(p, f); why != nil {
+		return false, s.Damage(p, why.Error())
 	}
-	return f, true, nil
+	return true, nil
 }
 
 // due reports whether there must be a sound frame at p by now.

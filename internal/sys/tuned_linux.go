@@ -40,6 +40,13 @@ func (f *File) Release(offset, end int) {
 	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(end-offset))
 }
 
+// StartWriting has the disk begin on the bytes up to end, so that a later sync has less to wait for. That sync reports any error.
+func (f *File) StartWriting(end int) {
+	if end > 0 { // zero would mean all
+		_ = unix.SyncFileRange(f.fd, 0, int64(end), unix.SYNC_FILE_RANGE_WRITE)
+	}
+}
+
 // The advice below only saves time, so its errors are of no interest.
 func advise(mem []byte, from, to, advice int) {
 	_ = unix.Madvise(mem[from&^(os.Getpagesize()-1):to], advice)

@@ -17,6 +17,9 @@ func sizeAndLinks(fd int) (Status, error) { return fstat(fd) }
 // Release keeps the blocks, for there is no portable way to give them back.
 func (f *File) Release(int, int) {}
 
+// StartWriting leaves it all to the sync.
+func (f *File) StartWriting(int) {}
+
 // PageSize is advice that only Linux takes.
 func PageSize([]byte, int, bool) {}
 
