@@ -6,8 +6,6 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
-	"github.com/chronq/chronq/internal/store"
-	"github.com/chronq/chronq/internal/sys"
 )
 
 // Every way to append takes the same steps:
@@ -95,27 +93,6 @@ func (a *Appender) AppendInPlace(maxBytes int, encode func(window []byte) (n int
 	return index, nil
 }
 
-func checkMessage(n int) error {
-	if uint(n) > core.MaxMessageSize {
-		return sizeError("message", n, core.MaxMessageSize)
-	}
-	return nil
-}
-
-func checkBatch(n int) error {
-	if uint(n) > core.MaxBatchSize {
-		return sizeError("batch", n, core.MaxBatchSize)
-	}
-	return nil
-}
-
-func sizeError(what string, n, limit int) error {
-	if n < 0 {
-		return fmt.Errorf("%w: a %s cannot have %d bytes", core.ErrBadBatch, what, n)
-	}
-	return fmt.Errorf("a %s of %d bytes is %w: the limit is %d MiB", what, n, core.ErrTooLarge, limit>>20)
-}
-
 // fits reports whether a frame of the given size can be published with nothing else to do.
 func (a *Appender) fits(size int) bool {
 	return a.pen.At.Offset < int(a.limit.Load()) && a.pen.At.Offset+size <= a.room
@@ -176,37 +153,4 @@ func (a *Appender) unlockIfTidy() bool {
 	a.tidy = false
 	a.lock.Unlock()
 	return true
-}
-
-// leaveSlowly is given what recover returned.
-func (a *Appender) leaveSlowly(r any, err *error) {
-	switch {
-	case r == nil:
-	case a.closed:
-	case a.bells.Holds(r):
-		a.bell, r = store.MuteBell(), nil
-	case sys.FaultIn(r, a.pen.Mem):
-		*err, r = a.fail(fmt.Errorf("%q: %w", a.segment.Path(), sys.ErrFault)), nil
-	}
-	if a.window > 0 {
-		_ = sys.Guard(func() { clear(a.pen.Body(a.window)) }) // the next append meets any fault
-		a.window = 0
-	}
-	published := a.slow && a.pen.At != a.started
-	if a.slow {
-		a.slow = false
-		a.settle(published)
-	} else if !a.closed {
-		a.bells.Visible.Ring()
-	}
-	if published && a.syncMode == syncEveryAppend {
-		ticket := a.takeTicket()
-		a.lock.Unlock()
-		*err = a.flush(ticket)
-	} else {
-		a.lock.Unlock()
-	}
-	if r != nil {
-		panic(r)
-	}
 }

@@ -20,13 +20,6 @@ const (
 	SavedMagic = "CQTP"
 )
 
-// The wake file holds two words, on cache lines of their own.
-const (
-	WakeFileSize = 128
-	WakeVisible  = 0  // for tailers that wait for an append
-	WakeDurable  = 64 // for tailers that wait for a sync
-)
-
 // Range is the indexes from First up to, not including, Next.
 type Range struct{ First, Next uint64 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"strings"
 
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/sys"
@@ -136,38 +135,6 @@ func (b *Rebuilder) CopyOthers(from *Dir) error {
 		_, segment := roll.ParseName(name)
 		return segment || name == tailersDir || name == wakeFile || name == cutDir
 	})
-}
-
-func copyDir(from, to string, mode fs.FileMode, skip func(name string) bool) error {
-	var names []string
-	err := errors.Join(sys.MakeDir(to, mode), sys.List(from, func(name string) { names = append(names, name) }))
-	for _, name := range names {
-		if err != nil || skip(name) || strings.HasPrefix(name, tempPrefix) || name == "lost+found" {
-			continue
-		}
-		source, target := filepath.Join(from, name), filepath.Join(to, name)
-		var st sys.Status
-		if st, err = sys.Stat(source); st.Dir {
-			err = copyDir(source, target, mode, func(string) bool { return false })
-		} else if st.Regular {
-			err = copyFile(source, target, mode, st.Size)
-		}
-	}
-	return errors.Join(err, sys.SyncDir(to))
-}
-
-func copyFile(from, to string, mode fs.FileMode, size int) error {
-	source, err := sys.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := sys.Create(to, mode)
-	if err != nil {
-		return err
-	}
-	defer target.Close()
-	return errors.Join(copyRange(target, 0, source, 0, size), target.Sync())
 }
 
 // Close lets go of an unfinished segment.

@@ -1,10 +1,8 @@
 package store
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -12,11 +10,6 @@ import (
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
-)
-
-const (
-	cutDir    = "cut"
-	chunkSize = 256 << 10
 )
 
 // Recovery says what an appender found when it opened the queue.
@@ -115,144 +108,4 @@ func (d *Dir) survey(names []roll.Name, e *Ending) (parts []unsynced, err error)
 		}
 		s = next
 	}
-}
-
-// walk goes from p up to the end frame, which it returns, or the end of the queue. It visits at least the first frame of each stride.
-func (s *Segment) walk(p layout.Place, visit func(*layout.Frame)) (end layout.Place, f layout.Frame, ended bool, err error) {
-	for {
-		if ended, err = s.FrameAt(p, &f); !ended || f.Kind == layout.KindEnd {
-			return p, f, ended, err
-		}
-		visit(&f)
-		p = s.skimStride(&f)
-	}
-}
-
-// putAside counts the bytes of a segment from offset on, less the zeros around them, and saves them if it can.
-func (d *Dir) putAside(name roll.Name, offset int, r *Recovery) {
-	f, err := sys.Open(d.File(name))
-	if err != nil {
-		return
-	}
-	defer f.Close()
-	from, to, zeros := -1, 0, make([]byte, chunkSize)
-	for {
-		b, err := f.ReadAt(offset, chunkSize)
-		if err != nil || len(b) == 0 {
-			break
-		}
-		if !bytes.Equal(b, zeros[:len(b)]) {
-			if from < 0 {
-				from = offset + len(b) - len(bytes.TrimLeft(b, "\x00"))
-			}
-			to = offset + len(bytes.TrimRight(b, "\x00"))
-		}
-		offset += len(b)
-	}
-	if from < 0 {
-		return
-	}
-	r.CutBytes += int64(to - from)
-	path := filepath.Join(d.Path, cutDir, fmt.Sprintf("%v.%d.%s", name, from, rand.Text()[:4]))
-	if sys.MakeDir(filepath.Dir(path), d.Mode) != nil {
-		return
-	}
-	out, err := sys.Create(path, d.Mode)
-	if err != nil {
-		return
-	}
-	defer out.Close()
-	if copyRange(out, 0, f, from, to) != nil || out.Sync() != nil || sys.SyncDir(filepath.Dir(path)) != nil {
-		_ = sys.Remove(path)
-		return
-	}
-	r.CutFiles = append(r.CutFiles, path)
-}
-
-func copyRange(dst *sys.File, at int, src *sys.File, from, to int) error {
-	for ; from < to; from, at = from+chunkSize, at+chunkSize {
-		b, err := src.ReadAt(from, min(chunkSize, to-from))
-		if err == nil {
-			err = dst.WriteAt(b, at)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// seal makes the parts durable, and ends the epoch with the last.
-func (d *Dir) seal(parts []unsynced) error {
-	var tails []Tail
-	for i, part := range parts {
-		s, err := d.openSegment(part.name, sys.OpenWritable)
-		if err != nil {
-			return err
-		}
-		defer s.Close()
-		if s.Mark.Sealed { // its appender may have died before that mark was synced
-			if err := copyRange(s.File, 0, s.File, 0, layout.HeadSize); err != nil {
-				return err
-			}
-			if err := s.Sync(); err != nil {
-				return err
-			}
-			continue
-		}
-		tail := Tail{&Writer{Segment: s, listed: true}, layout.Mark{Place: part.to, Sealed: true}}
-		if err := tail.rewrite(part); err != nil {
-			return err
-		}
-		if i == len(parts)-1 {
-			if tail, err = tail.End(part.to, layout.Link{}); err != nil {
-				return err
-			}
-		}
-		tails = append(tails, tail)
-	}
-	return Flush(tails)
-}
-
-// rewrite writes the part again and rebuilds its index. After a failed sync, Linux
-// takes pages for clean that never reached the disk, so a sync alone would not do.
-func (w *Writer) rewrite(part unsynced) error {
-	size := part.to.Offset + layout.EndFrameSize
-	if size > w.Capacity {
-		return w.Damage(part.to, "the frames leave no room for the end frame")
-	}
-	table := layout.EntryOffset(layout.Entries(w.Capacity))
-	if err := w.File.Reserve(0, table); err != nil {
-		return err
-	}
-	if err := w.File.Reserve(part.from.Offset, size); err != nil {
-		return err
-	}
-	if !w.Marked() { // a power cut may have kept the header and not its copy
-		if err := w.WriteAt(w.Head(), 0); err != nil {
-			return err
-		}
-	}
-	w.reserved.Store(int64(size))
-	if err := w.Map(w.Capacity, true); err != nil {
-		return err
-	}
-	sys.PageSize(w.Mem, 0, false)
-	var walkErr error
-	err := sys.Guard(func() {
-		first := part.from.Offset / layout.Stride
-		if p, ok := w.entry(first); ok && p.Offset < part.from.Offset {
-			first++
-		}
-		clear(w.Mem[layout.EntryOffset(first):table])
-		w.entered = first * layout.Stride
-		_, _, _, walkErr = w.walk(part.from, func(f *layout.Frame) { w.Enter(f.Place) })
-	})
-	if err = errors.Join(err, walkErr); err != nil {
-		return fmt.Errorf("%q: %w", w.Path(), err)
-	}
-	if err := copyRange(w.File, 0, w.File, 0, table); err != nil {
-		return err
-	}
-	return copyRange(w.File, part.from.Offset, w.File, part.from.Offset, size)
 }

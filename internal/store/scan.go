@@ -191,27 +191,6 @@ func (c *Scan) head(s *Segment, damage *core.DamageError) error {
 	return err
 }
 
-// salvage opens a segment by whichever copy of its header is sound, or returns nil.
-func (d *Dir) salvage(name roll.Name) *Segment {
-	f, err := sys.Open(d.File(name))
-	if err != nil {
-		return nil
-	}
-	st, _ := f.Stat()
-	copies := layout.HeaderCopies(st.Size)
-	for _, at := range [...]int{0, copies[0], copies[1]} {
-		b, _ := f.ReadAt(at, layout.HeaderSize)
-		h, err := layout.ParseHeader(b)
-		if err == nil && (h.Number == name.Number || d.only != "") && f.Map(h.Capacity, false) == nil {
-			s := &Segment{Header: h, File: f, Name: name, Size: st.Size, dir: d}
-			s.reloadMark()
-			return s
-		}
-	}
-	f.Close()
-	return nil
-}
-
 // frames scans a segment's frames, and returns its end frame if it gets there.
 func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
 	index := indexCheck{scan: c, seg: s}
@@ -266,52 +245,4 @@ func (c *Scan) count(s *Segment, f *layout.Frame) layout.Place {
 func addsUp(f *layout.Frame) (ok bool) {
 	_ = sys.Guard(func() { ok = layout.AddsUp(layout.Messages(f.Body), f.Count) })
 	return ok
-}
-
-// behind returns the first place after the damaged one at which frames go on.
-func (s *Segment) behind(p layout.Place) (next layout.Place, ok bool) {
-	belowMark := p.Offset < s.Mark.Offset
-	size := s.Capacity
-	if belowMark { // what lies above the mark counts only if it follows on from there
-		size = s.Mark.Offset
-	}
-	if st, err := s.Stat(); err == nil {
-		size = min(size, st.Size)
-	}
-	_ = sys.Guard(func() { next, ok = layout.Resync(s.Mem[:size], s.Salt, p) })
-	if !ok && belowMark {
-		return s.Mark.Place, true
-	}
-	return next, ok
-}
-
-// indexCheck compares a segment's index with its frames, as far as they are durable.
-type indexCheck struct {
-	scan    *Scan
-	seg     *Segment
-	next    int  // the first entry not yet checked
-	failing bool // the one before it was wrong, and a run of them is one report
-}
-
-func (x *indexCheck) check(f *layout.Frame) error {
-	s := x.seg
-	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.whole {
-		return nil
-	}
-	for ; x.next <= f.Offset/layout.Stride; x.next++ {
-		var want, got layout.Place
-		if x.next == f.Offset/layout.Stride {
-			want = f.Place
-		}
-		sound := false
-		_ = sys.Guard(func() { got, sound = s.Entry(s.Mem, x.next) })
-		wrong := !sound || got != want
-		if wrong && !x.failing {
-			if err := x.scan.report(s, layout.EntryOffset(x.next), "an index entry is wrong; moves are slower, and no message is lost"); err != nil {
-				return err
-			}
-		}
-		x.failing = wrong
-	}
-	return nil
 }

@@ -30,20 +30,6 @@ const (
 	TrimDryRun                 // lock, sync and delete nothing
 )
 
-// Sizes returns the size of each segment, and their sum. One that was just deleted has none.
-func (d *Dir) Sizes(names []roll.Name) (sizes []int64, total int64, err error) {
-	sizes = make([]int64, len(names))
-	for i, name := range names {
-		st, err := sys.Stat(d.File(name))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, 0, err
-		}
-		sizes[i] = int64(st.Size)
-		total += sizes[i]
-	}
-	return sizes, total, nil
-}
-
 // Trim deletes the oldest segments that the retention gives up. It needs no free space.
 func (d *Dir) Trim(keep roll.Retention, now time.Time, mode TrimMode) (Trimmed, error) {
 	var t Trimmed

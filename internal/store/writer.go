@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -102,86 +101,6 @@ func (w *Writer) Begin(h layout.Header, name roll.Name, durable bool) error {
 	return nil
 }
 
-// Room returns the offset up to which frames have blocks under them, with an end frame to follow.
-func (w *Writer) Room() int { return layout.Room(int(w.reserved.Load())) }
-
-// Reserve puts disk blocks under the file up to size, or up to its capacity.
-func (w *Writer) Reserve(size int) error {
-	w.sizing.Lock()
-	defer w.sizing.Unlock()
-	have := int(w.reserved.Load())
-	size = min(roundUp(size, reserveUnit), w.Capacity)
-	if size <= have || w.finished {
-		return nil
-	}
-	if err := w.intact(); err != nil {
-		return err // growing it again would hide the cut
-	}
-	if err := w.File.Reserve(have, size); err != nil {
-		return err
-	}
-	w.reserved.Store(int64(size))
-	return nil
-}
-
-// intact checks that nobody has cut or deleted the file.
-func (w *Writer) intact() error {
-	have := int(w.reserved.Load())
-	st, err := w.Stat()
-	switch {
-	case err != nil:
-		return err
-	case st.Deleted:
-		return fmt.Errorf("%q was deleted while it was being written", w.Path())
-	case st.Size < have:
-		return fmt.Errorf("%q: %w", w.Path(), sys.ErrFault)
-	}
-	return nil
-}
-
-// UseHugePages sets the size of the pages from offset on. Huge ones are much cheaper for each byte, but a sync writes each whole.
-func (w *Writer) UseHugePages(offset int, huge bool) {
-	w.touching.RLock()
-	defer w.touching.RUnlock()
-	if !w.finished && w.huge.Swap(huge) != huge {
-		sys.PageSize(w.Mem, min(offset, w.Capacity-1), huge)
-	}
-}
-
-// Pretouch takes the faults of writing to the next huge page's worth between two offsets that is reserved
-// and that nobody has set out to touch, and reports whether there was any. Goroutines may share the work.
-func (w *Writer) Pretouch(from, to int) bool {
-	w.touching.RLock()
-	defer w.touching.RUnlock()
-	for !w.finished {
-		claimed := w.claimed.Load()
-		start := max(from, int(claimed))
-		end := min(to, int(w.reserved.Load()), roundUp(start+1, sys.HugePage))
-		if start >= end {
-			break
-		}
-		if w.claimed.CompareAndSwap(claimed, int64(end)) {
-			sys.Pretouch(w.Mem, start, end)
-			w.touched.Store(max(w.touched.Load(), int64(end)))
-			return true
-		}
-	}
-	return false
-}
-
-// Touched reports whether Pretouch has got past offset.
-func (w *Writer) Touched(offset int) bool { return offset < int(w.touched.Load()) }
-
-// Ahead returns how far to reserve and touch so as to cover offset: huge pages must be whole.
-func Ahead(offset int, huge bool) int {
-	if huge {
-		return roundUp(offset, sys.HugePage)
-	}
-	return offset
-}
-
-func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
-
 // Pen returns a pen at p.
 func (w *Writer) Pen(p layout.Place) *layout.Pen { return &layout.Pen{At: p, Mem: w.Mem, Salt: w.Salt} }
 
@@ -202,28 +121,6 @@ func (w *Writer) End(p layout.Place, link layout.Link) (Tail, error) {
 		return Tail{}, fmt.Errorf("%q: %w", w.Path(), err)
 	}
 	return Tail{w, layout.Mark{Place: p, Sealed: true}}, nil
-}
-
-// finish stops all reserving and touching, and then runs f.
-func (w *Writer) finish(f func() error) error {
-	w.touching.Lock()
-	defer w.touching.Unlock()
-	w.sizing.Lock()
-	defer w.sizing.Unlock()
-	w.finished = true
-	return f()
-}
-
-// shrink gives back what the ended segment did not use.
-func (w *Writer) shrink(size int) error {
-	return w.finish(func() error {
-		page := os.Getpagesize()
-		if from, to := roundUp(layout.EntryOffset(layout.Entries(size)), page), w.Start().Offset/page*page; from < to {
-			w.Release(from, to)
-		}
-		w.reserved.Store(int64(size))
-		return w.Truncate(size)
-	})
 }
 
 func (w *Writer) setMark(m layout.Mark) error {

@@ -1,0 +1,156 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/roll"
+)
+
+// Approach is Seek without the last walk: it stops at the nearest place that the headers and the index offer.
+func (d *Dir) Approach(g Goal, near *Reader) (Reader, error) {
+	s, err := d.enter(g, near.Seg)
+	// Trim may delete what was just listed. Each try starts from a newer listing.
+	for try := 0; errors.Is(err, fs.ErrNotExist) && try < 100; try++ {
+		d.forget()
+		s, err = d.enter(g, near.Seg)
+	}
+	if err != nil {
+		return Reader{}, err
+	}
+	d.narrow(s.Number)
+	if s == near.Seg {
+		s.walked = max(s.walked, near.At.Offset)
+	}
+	return Reader{Seg: s, At: s.approach(g), durableOnly: g.DurableOnly}, nil
+}
+
+// enter opens the last segment that starts at or before the goal and does not lie beyond a torn tail.
+func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
+	names, err := d.segmentsFor(g)
+	if err != nil {
+		return nil, err
+	}
+	i := 0
+	if g != Start {
+		if i, err = d.search(names, func(h *layout.Header) bool { return g.allows(h, h.Start()) }); err != nil {
+			return nil, err
+		}
+	}
+	for i = max(i, 0); ; i-- {
+		if current != nil && current.Name == names[i] && (current.Marked() || !g.DurableOnly) && !current.deleted() {
+			current.shares++
+			return current, nil
+		}
+		s, err := d.openMapped(names[i])
+		if damage, ok := errors.AsType[*core.DamageError](err); ok && i == 0 {
+			damage.Next = d.firstAfter(names[0].Number)
+		}
+		switch {
+		case IsDamage(err) && i > 0: // the walk will judge it
+		case err != nil:
+			return nil, err
+		case current != nil && s.Queue != current.Queue && current.deleted():
+			s.Close()
+			return nil, fmt.Errorf("%w at %q any more: another has taken its place", core.ErrNoQueue, d.Path)
+		case i == 0 || s.Marked() || !g.DurableOnly && s.live():
+			return s, nil
+		default:
+			s.Close()
+		}
+	}
+}
+
+// segmentsFor is Segments, but spares a look at the directory when newer segments cannot matter. Deleted ones show when opened.
+func (d *Dir) segmentsFor(g Goal) ([]roll.Name, error) {
+	if l := &d.listing; !l.cutStart && len(l.names) > 0 && g != Start {
+		if h, known := d.headers[l.names[len(l.names)-1]]; known && !g.allows(&h, h.Start()) {
+			return l.names, nil
+		}
+	}
+	return d.Segments()
+}
+
+func (s *Segment) deleted() bool {
+	st, err := s.Stat()
+	return err == nil && st.Deleted
+}
+
+// live reports whether the appender that began the segment still holds it and has written to it.
+// Then no power cut has come between, and all before it is whole.
+func (s *Segment) live() bool {
+	written := false
+	_ = sys.Guard(func() { written = layout.Word(s.Mem, s.Start().Offset) != 0 })
+	return written && s.LockedByOther()
+}
+
+// search returns the position of the last readable segment whose header is early enough, or -1.
+func (d *Dir) search(names []roll.Name, early func(*layout.Header) bool) (found int, err error) {
+	found = lastWhere(len(names), func(i int) (yes, known bool) {
+		h, headErr := d.header(names[i])
+		if headErr != nil && !IsDamage(headErr) {
+			err = headErr
+			return false, true
+		}
+		return headErr == nil && early(&h), headErr == nil
+	})
+	return found, err
+}
+
+// approach returns the last known place in s that the goal allows.
+func (s *Segment) approach(g Goal) layout.Place {
+	if !s.Mark.Sealed {
+		s.reloadMark()
+	}
+	best, trusted := s.Start(), s.Mark.Offset
+	if s.Marked() && g.allows(&s.Header, s.Mark.Place) {
+		best = s.Mark.Place
+		if s.Mark.Sealed || g.DurableOnly {
+			return best
+		}
+		trusted = 0
+	}
+	if trusted == 0 && !g.DurableOnly {
+		// Above the mark, an entry that survived a power cut may lie beyond frames that did not.
+		trusted = s.walked
+		if st, err := s.Stat(); err == nil && s.live() {
+			trusted = min(st.Size, s.Capacity)
+		}
+	}
+	lastWhere(layout.Entries(trusted), func(i int) (yes, known bool) {
+		p, ok := s.entry(i)
+		if yes = ok && p.Offset < trusted && g.allows(&s.Header, p); yes && p.Offset > best.Offset {
+			best = p
+		}
+		return yes, ok
+	})
+	return best
+}
+
+// lastWhere returns the last i below n for which test says yes, or -1.
+// The known answers must be yes up to some point and no after it.
+func lastWhere(n int, test func(i int) (yes, known bool)) int {
+	found := -1
+	for low, high := 0, n; low < high; {
+		middle := (low + high) / 2
+		i := middle
+		yes, known := test(i)
+		for !known && i > low {
+			i--
+			yes, known = test(i)
+		}
+		if yes {
+			found = i
+		}
+		if yes || !known {
+			low = middle + 1
+		} else {
+			high = i
+		}
+	}
+	return found
+}

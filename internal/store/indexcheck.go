@@ -1,0 +1,37 @@
+package store
+
+import (
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
+)
+
+// indexCheck compares a segment's index with its frames, as far as they are durable.
+type indexCheck struct {
+	scan    *Scan
+	seg     *Segment
+	next    int  // the first entry not yet checked
+	failing bool // the one before it was wrong, and a run of them is one report
+}
+
+func (x *indexCheck) check(f *layout.Frame) error {
+	s := x.seg
+	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.whole {
+		return nil
+	}
+	for ; x.next <= f.Offset/layout.Stride; x.next++ {
+		var want, got layout.Place
+		if x.next == f.Offset/layout.Stride {
+			want = f.Place
+		}
+		sound := false
+		_ = sys.Guard(func() { got, sound = s.Entry(s.Mem, x.next) })
+		wrong := !sound || got != want
+		if wrong && !x.failing {
+			if err := x.scan.report(s, layout.EntryOffset(x.next), "an index entry is wrong; moves are slower, and no message is lost"); err != nil {
+				return err
+			}
+		}
+		x.failing = wrong
+	}
+	return nil
+}
