@@ -15,6 +15,7 @@ const (
 	spinTime   = 50 * time.Microsecond
 	headStart  = 5 * time.Microsecond
 	spinLoads  = 2048 // about a microsecond
+	cacheLine  = 64
 	firstPause = 50 * time.Microsecond
 	// An appender can die between a message and its bell, so sleeps have an end.
 	firstSleep, longestSleep = 10 * time.Millisecond, 3 * time.Second
@@ -78,8 +79,11 @@ func (t *Tailer) spin() (set bool) {
 	if offset+layout.FrameHeaderSize > len(mem) || t.closed.Load() {
 		return false
 	}
+	// Most frames reach into the next cache line. Watching that too has both come over at once.
+	beyond := min(offset+cacheLine, len(mem)&^3-4)
 	_ = sys.Guard(func() {
 		for i := 0; i < spinLoads && !set; i++ {
+			layout.Word(mem, beyond)
 			set = layout.Word(mem, offset) != 0
 		}
 	})
