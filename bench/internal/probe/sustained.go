@@ -30,16 +30,17 @@ const (
 func (p *probe) sustained() {
 	total := p.scaled(60e9, 16<<20)
 	plain := func() {
-		p.add(SustainedTable, "direct writes", "rate", report.Rate, p.diskRate(sys.Direct, total/15))
-		p.add(SustainedTable, "buffered writes", "rate", report.Rate, p.diskRate(0, total/15))
+		p.diskRate("direct writes", sys.Direct, total/15)
+		p.diskRate("buffered writes", 0, total/15)
 	}
 	plain()
 	p.queueRate(total / stored)
 	plain()
 }
 
-// diskRate writes a new file of about size bytes until it is durable, and returns MB/s.
-func (p *probe) diskRate(flag, size int) float64 {
+// diskRate writes a new file of about size bytes until it is durable. A second figure counts
+// deleting it too, as retention must: that takes the disk's time where freed blocks are discarded.
+func (p *probe) diskRate(row string, flag, size int) {
 	const chunk = 4 << 20
 	size = max(1, size/chunk) * chunk
 	block := must(mmap.MapRegion(nil, chunk, mmap.RDWR, mmap.ANON, 0)) // aligned, as direct writes must be
@@ -54,9 +55,10 @@ func (p *probe) diskRate(flag, size int) float64 {
 		check(sys.SyncData(f))
 	})
 	closeAll(f)
-	check(os.Remove(path))
+	deleting := timed(func() { check(os.Remove(path)) })
 	check(block.Unmap())
-	return float64(size) / nanos * 1e3
+	p.add(SustainedTable, row, "rate", report.Rate, float64(size)/nanos*1e3)
+	p.add(SustainedTable, row, "with deleting", report.Rate, float64(size)/(nanos+deleting)*1e3)
 }
 
 // usage holds peaks.
