@@ -37,11 +37,13 @@ func bareFile(f *os.File) func(sink.Batch) error {
 	}
 }
 
-func bareHTTP(url string) func(sink.Batch) error {
+// bareHTTP takes the size of the client's write buffer, or 0 for its default.
+func bareHTTP(url string, writeBuffer int) func(sink.Batch) error {
+	client := &http.Client{Transport: &http.Transport{WriteBufferSize: writeBuffer}}
 	var buf []byte
 	return func(b sink.Batch) error {
 		buf = format.JSONL.Append(buf[:0], b)
-		resp, err := http.Post(url, "application/x-ndjson", bytes.NewReader(buf))
+		resp, err := client.Post(url, "application/x-ndjson", bytes.NewReader(buf))
 		if err != nil {
 			return err
 		}

@@ -118,35 +118,41 @@ func (q *backlog) forward(t sink.Target) int {
 	return q.n
 }
 
-// race sets t against the bare loop, alone and behind a Forwarder, and against single, which publishes one at a time.
-func (q *backlog) race(t sink.Target, reset func(), bare func(sink.Batch) error, single func(sink.Message) error) {
-	loop := func(send func(sink.Batch) error) func() int {
-		return func() int {
-			for _, batch := range q.batches {
-				require.NoError(q.b, send(batch))
-			}
-			return q.n
+// loop sends the batches that are in memory.
+func (q *backlog) loop(send func(sink.Batch) error) func() int {
+	return func() int {
+		for _, batch := range q.batches {
+			require.NoError(q.b, send(batch))
 		}
+		return q.n
 	}
-	contenders := []contender{
-		{"forwarder", func() int { return q.forward(t) }},
-		{"target", loop(func(batch sink.Batch) error { return t.Send(q.b.Context(), batch) })},
-		{"bare", loop(bare)},
-	}
-	ratios := [][2]string{{"forwarder", "bare"}, {"target", "bare"}}
-	if single != nil {
-		ratios = append(ratios, [2]string{"forwarder", "single"})
-		contenders = append(contenders, contender{"single", func() (n int) {
-			for _, batch := range q.batches[:max(1, len(q.batches)/20)] {
-				for _, m := range batch.Messages {
-					if err := single(m); err != nil {
-						q.b.Fatal(err)
-					}
-					n++
+}
+
+// single publishes a twentieth of the messages, one at a time.
+func (q *backlog) single(publish func(sink.Message) error) contender {
+	return contender{"single", func() (n int) {
+		for _, batch := range q.batches[:max(1, len(q.batches)/20)] {
+			for _, m := range batch.Messages {
+				if err := publish(m); err != nil {
+					q.b.Fatal(err)
 				}
+				n++
 			}
-			return n
-		}})
+		}
+		return n
+	}}
+}
+
+// race sets t against the bare loop, alone and behind a Forwarder, and the Forwarder against others.
+func (q *backlog) race(t sink.Target, reset func(), bare func(sink.Batch) error, others ...contender) {
+	contenders := append([]contender{
+		{"forwarder", func() int { return q.forward(t) }},
+		{"target", q.loop(func(batch sink.Batch) error { return t.Send(q.b.Context(), batch) })},
+		{"bare", q.loop(bare)},
+	}, others...)
+	ratios := [][2]string{{"forwarder", "bare"}, {"target", "bare"}}
+	for _, c := range others {
+		ratios = append(ratios, [2]string{"forwarder", c.name})
 	}
 	race(q.b, func() {
 		require.NoError(q.b, queue.RewindTailer(q.dir, "bench"))
@@ -170,7 +176,7 @@ func BenchmarkForwardFile(b *testing.B) {
 		_ = os.Truncate(ours, 0)
 		require.NoError(b, file.Truncate(0))
 		require.NoError(b, file.Sync())
-	}, bareFile(file), nil)
+	}, bareFile(file))
 }
 
 // discardServer counts the bytes that it is sent.
@@ -189,13 +195,14 @@ func BenchmarkForwardHTTP(b *testing.B) {
 	target, err := httptarget.New(url)
 	closing(b, target, err)
 	var each int64
-	newBacklog(b, 1_000_000).race(target, func() {
+	q := newBacklog(b, 1_000_000)
+	q.race(target, func() {
 		if got := received.Swap(0); each == 0 {
 			each = got
 		} else {
 			require.Equal(b, each, got, "every contender sends the same bytes")
 		}
-	}, bareHTTP(url), nil)
+	}, bareHTTP(url, 256<<10), contender{"untuned", q.loop(bareHTTP(url, 0))})
 }
 
 func BenchmarkForwardJetStream(b *testing.B) {
@@ -210,7 +217,8 @@ func BenchmarkForwardJetStream(b *testing.B) {
 			testserver.CreateStream(b, js, config)
 			var target *natstarget.Target
 			var publisher jetstream.JetStream
-			newBacklog(b, 40_000).race(sink.TargetFunc(func(ctx context.Context, batch sink.Batch) error { return target.Send(ctx, batch) }),
+			q := newBacklog(b, 40_000)
+			q.race(sink.TargetFunc(func(ctx context.Context, batch sink.Batch) error { return target.Send(ctx, batch) }),
 				func() {
 					// A new stream has forgotten the ids. Everybody talks to its leader.
 					require.NoError(b, js.DeleteStream(b.Context(), "S"))
@@ -223,10 +231,10 @@ func BenchmarkForwardJetStream(b *testing.B) {
 					target, publisher = closing(b, t, err), testserver.Connect(b, host)
 				},
 				func(batch sink.Batch) error { return bareJetStream(publisher, batch) },
-				func(m sink.Message) error {
+				q.single(func(m sink.Message) error {
 					_, err := publisher.Publish(b.Context(), "bench", m.Data, jetstream.WithMsgID(messageID(m)))
 					return err
-				})
+				}))
 		})
 	}
 }
@@ -258,9 +266,10 @@ func BenchmarkForwardMQTT(b *testing.B) {
 				connect = bareMQTT5
 			}
 			publish := connect(b, host)
-			newBacklog(b, 20_000).race(target, func() {},
+			q := newBacklog(b, 20_000)
+			q.race(target, func() {},
 				func(batch sink.Batch) error { return publish(batch.Messages) },
-				func(m sink.Message) error { return publish([]sink.Message{m}) })
+				q.single(func(m sink.Message) error { return publish([]sink.Message{m}) }))
 		})
 	}
 }

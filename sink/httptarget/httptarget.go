@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
@@ -108,6 +109,7 @@ func New(rawURL string, opts ...Option) (*Target, error) {
 		TLSHandshakeTimeout: t.timeout,
 		ForceAttemptHTTP2:   true,
 		IdleConnTimeout:     90 * time.Second,
+		WriteBufferSize:     256 << 10, // a usual batch in one system call, and not one for each 32 KiB
 		// Without pings, a dead HTTP/2 connection would be used for attempt after attempt.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: t.timeout, PingTimeout: t.timeout},
 	}
@@ -185,31 +187,25 @@ func (t *Target) request(ctx context.Context, b sink.Batch, body *body) *http.Re
 		ContentLength: int64(len(body.data)), GetBody: body.open,
 	}
 	req.Body, _ = body.open()
-	return req.WithContext(ctx)
+	return req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: body.written}))
 }
 
-// body counts the readers of its data: a transport may go on reading after the response has come.
+// body counts the readers that may not be done with its data: a transport can go on reading after the response has come.
 type body struct {
 	data    []byte
 	readers atomic.Int32
 }
 
+// open returns a type that the transport knows to be in memory, and so writes together with the headers.
 func (b *body) open() (io.ReadCloser, error) {
 	b.readers.Add(1)
-	return &bodyReader{Reader: bytes.NewReader(b.data), body: b}, nil
+	return io.NopCloser(bytes.NewReader(b.data)), nil
 }
 
-type bodyReader struct {
-	*bytes.Reader
-	body   *body
-	closed atomic.Bool
-}
-
-func (r *bodyReader) Close() error {
-	if !r.closed.Swap(true) {
-		r.body.readers.Add(-1)
+func (b *body) written(info httptrace.WroteRequestInfo) {
+	if info.Err == nil {
+		b.readers.Add(-1)
 	}
-	return nil
 }
 
 // String returns the URL's scheme and host. Its path and query are often secrets.

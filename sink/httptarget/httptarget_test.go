@@ -163,3 +163,20 @@ func TestErrorsHaveNoSecrets(t *testing.T) {
 		assert.NotContains(t, err.Error(), "secret")
 	}
 }
+
+func TestABodyThatIsAnsweredEarlyIsNotReused(t *testing.T) {
+	hold := make(chan struct{})
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "0")
+		w.WriteHeader(http.StatusRequestEntityTooLarge)
+		assert.NoError(t, http.NewResponseController(w).Flush())
+		<-hold
+	})
+	defer close(hold)
+	target, err := New(url, WithFormat(format.Len32))
+	require.NoError(t, err)
+	defer target.Close()
+	moreThanSocketsHold := sink.Batch{Messages: []sink.Message{{Data: make([]byte, 16<<20)}}}
+	require.True(t, sink.IsPermanent(target.Send(t.Context(), moreThanSocketsHold)))
+	assert.Nil(t, target.spare.Load())
+}
