@@ -95,6 +95,8 @@ var rows = []row{{
 		Or: &report.Target{Figure: stallKey, Rule: report.AtMost, Limit: 2, Against: []string{"empty"}, ByMedian: true},
 	}},
 }, {
+	name: "supply", group: "speed", about: "how fast the kernel supplies new file pages", probe: "supply",
+}, {
 	name: "allocs", group: "speed", about: "allocations in append and read", probe: "allocs",
 	targets: ceilings("allocations in ", probe.AllocsTable, "a call", 0, "Append", "AppendBatch", "TryNext", "Next"),
 }, {

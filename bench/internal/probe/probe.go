@@ -38,6 +38,7 @@ func Run(name string, env Env) (figures report.Figures, err error) {
 		"allocs":       (*probe).allocs,
 		"footprint":    (*probe).footprint,
 		"idle":         (*probe).idle,
+		"supply":       (*probe).supply,
 		"seek":         (*probe).seek,
 		"sustained":    (*probe).sustained,
 		"crash":        (*probe).crash,

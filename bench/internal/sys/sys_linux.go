@@ -16,6 +16,9 @@ const Direct = unix.O_DIRECT
 // Reserve gives f its first size bytes of disk.
 func Reserve(f *os.File, size int64) error { return unix.Fallocate(int(f.Fd()), 0, 0, size) }
 
+// HugePages asks for them in mem, where they can be had.
+func HugePages(mem []byte) { _ = unix.Madvise(mem, unix.MADV_HUGEPAGE) }
+
 // SyncData is fdatasync.
 func SyncData(f *os.File) error { return unix.Fdatasync(int(f.Fd())) }
 

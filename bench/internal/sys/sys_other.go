@@ -15,6 +15,9 @@ var errLinuxOnly = errors.New("this measurement needs Linux")
 // Reserve sets the size of f.
 func Reserve(f *os.File, size int64) error { return f.Truncate(size) }
 
+// HugePages are not to be had.
+func HugePages([]byte) {}
+
 // SyncData makes f durable.
 func SyncData(f *os.File) error { return f.Sync() }
 
