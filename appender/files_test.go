@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -55,20 +56,20 @@ func TestCyclesFollowTheClockForwardOnly(t *testing.T) {
 		"000000000003-20310206T000000.cq", "000000000004-20310206T000000.cq"}, names(t, dir))
 }
 
+// The clock of a bubble stands still while it appends, so that is a burst on any machine.
 func TestTheTimeOfABurstExpires(t *testing.T) {
-	dir := testq.Dir(t)
-	a := testq.Appender(t, dir)
-	r := testq.Tailer(t, dir)
-	for range 20000 {
-		_, _ = a.Append(nil)
-	}
-	require.NoError(t, r.MoveToEnd())
-	time.Sleep(300 * time.Millisecond)
-	before := time.Now().Truncate(time.Millisecond)
-	testq.Fill(t, a, 1)
-	msg, _, err := r.TryNext()
-	require.NoError(t, err)
-	assert.WithinRange(t, msg.Time(), before.Add(-time.Millisecond), time.Now())
+	synctest.Test(t, func(t *testing.T) {
+		dir := testq.Dir(t)
+		a := testq.Appender(t, dir)
+		r := testq.Tailer(t, dir)
+		testq.Fill(t, a, 1000)
+		require.NoError(t, r.MoveToEnd())
+		time.Sleep(3 * time.Millisecond)
+		testq.Fill(t, a, 1)
+		msg, _, err := r.TryNext()
+		require.NoError(t, err)
+		assert.Equal(t, time.Now().UnixMilli(), msg.UnixMilli)
+	})
 }
 
 func TestSegmentsKeepToTheirSizeAndNeverChangeOnceFinished(t *testing.T) {
@@ -142,7 +143,7 @@ func TestAnAppenderLeavesAQueueThatTookItsPathAlone(t *testing.T) {
 }
 
 func TestACutWakeFileDoesNoHarm(t *testing.T) {
-	skipIfEmulated(t, "its faults have no address")
+	testq.SkipIfEmulated(t, "its faults have no address")
 	dir := testq.Dir(t)
 	a := testq.Appender(t, dir)
 	require.NoError(t, os.Truncate(filepath.Join(dir, "wake"), 0))
@@ -156,7 +157,7 @@ func TestACutWakeFileDoesNoHarm(t *testing.T) {
 }
 
 func TestASegmentCutUnderTheAppenderIsAnError(t *testing.T) {
-	skipIfEmulated(t, "its faults have no address")
+	testq.SkipIfEmulated(t, "its faults have no address")
 	for _, size := range []int64{0, 80 << 10} {
 		dir := t.TempDir()
 		a := testq.Appender(t, dir, appender.WithSyncOnRequest())
@@ -200,8 +201,11 @@ func TestResourcesStayFlatOverManyRolls(t *testing.T) {
 	}
 	require.Len(t, testq.Segments(t, dir), 10000)
 	require.NoError(t, errors.Join(a.Close(), r.Close()))
+	for start := time.Now(); runtime.NumGoroutine() > before[2] && time.Since(start) < time.Minute; {
+		time.Sleep(time.Millisecond) // a worker that Close has waited for may still be leaving
+	}
 	for kind, n := range count() {
-		assert.LessOrEqual(t, n, before[kind]+kind/2, "a worker may be just leaving")
+		assert.LessOrEqual(t, n, before[kind])
 	}
 }
 

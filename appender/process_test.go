@@ -98,15 +98,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func skipIfEmulated(t *testing.T, why string) {
-	if os.Getenv("CHRONQ_TEST_EMULATED") != "" {
-		t.Skip("not under qemu-user: " + why)
-	}
-}
-
 // start runs the test binary in a role, and returns when it is ready.
 func start(t *testing.T, role string, cmd *exec.Cmd) *exec.Cmd {
-	skipIfEmulated(t, "it cannot start its own binary")
+	testq.SkipIfEmulated(t, "it cannot start its own binary")
 	input, keepOpen, err := os.Pipe()
 	require.NoError(t, err)
 	defer input.Close()
@@ -155,11 +149,11 @@ func TestTheLockLivesAndDiesWithItsProcess(t *testing.T) {
 	_, err = appender.OpenWait(ctx, dir)
 	require.ErrorIs(t, err, queue.ErrLocked)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.True(t, info(t, dir).AppenderAlive)
+	assert.True(t, testq.Info(t, dir).AppenderAlive)
 
 	require.NoError(t, holder.Process.Kill())
 	require.Error(t, holder.Wait())
-	assert.False(t, info(t, dir).AppenderAlive)
+	assert.False(t, testq.Info(t, dir).AppenderAlive)
 	a := testq.Appender(t, dir) // while the holder's child lives
 	assert.True(t, a.Recovered().Unclean)
 	assert.EqualValues(t, 1, a.NextIndex())
@@ -197,7 +191,7 @@ func TestAnotherUserNeedsOnlyReadPermission(t *testing.T) {
 }
 
 func TestCFillsABatch(t *testing.T) {
-	skipIfEmulated(t, "the C compiler is for another machine")
+	testq.SkipIfEmulated(t, "the C compiler is for another machine")
 	cc, err := exec.Command("go", "env", "CC").Output()
 	if err == nil {
 		_, err = exec.LookPath(strings.Fields(string(cc))[0])

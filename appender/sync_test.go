@@ -18,15 +18,8 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
-	"github.com/chronq/chronq/roll"
 	"github.com/chronq/chronq/tailer"
 )
-
-func info(t *testing.T, dir string) queue.Summary {
-	s, err := queue.Info(dir)
-	require.NoError(t, err)
-	return s
-}
 
 // onSync runs f before each sync of a segment, which fails with f's error.
 func onSync(t *testing.T, f func() error) {
@@ -58,14 +51,14 @@ func TestWhenMessagesBecomeDurable(t *testing.T) {
 					testq.Fill(t, a, 999)
 					require.NoError(t, a.Sync())
 					testq.Fill(t, a, 1)
-					assert.Equal(t, base+999+c.atOnce, info(t, dir).Durable)
+					assert.Equal(t, base+999+c.atOnce, testq.Info(t, dir).Durable)
 					time.Sleep(time.Second - 1)
-					assert.Equal(t, base+999+c.inSecond, info(t, dir).Durable)
+					assert.Equal(t, base+999+c.inSecond, testq.Info(t, dir).Durable)
 					time.Sleep(time.Hour)
-					assert.Equal(t, base+999+c.inHour, info(t, dir).Durable)
+					assert.Equal(t, base+999+c.inHour, testq.Info(t, dir).Durable)
 				}
 				require.NoError(t, a.Close())
-				assert.EqualValues(t, 3000, info(t, dir).Durable)
+				assert.EqualValues(t, 3000, testq.Info(t, dir).Durable)
 			})
 		})
 	}
@@ -85,52 +78,13 @@ func TestABusyAppenderIsSyncedInTimeToo(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			if ms%50 == 0 {
 				synctest.Wait()
-				durable := info(t, dir).Durable
+				durable := testq.Info(t, dir).Durable
 				require.GreaterOrEqual(t, durable+1000, min(ms, 2900))
 				partial = partial || ms == 950 && durable < 900
 			}
 		}
 		assert.True(t, partial, "the page under the appender waits for the next sync")
 	})
-}
-
-func TestUnsyncedSegmentsCannotOutgrowRetention(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		dir := testq.Dir(t)
-		a := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 80 << 10}))
-		slowDisk := make(chan struct{})
-		onSync(t, func() error {
-			<-slowDisk
-			return nil
-		})
-		var writer sync.WaitGroup
-		writer.Go(func() { testq.Fill(t, a, 3000) })
-		time.Sleep(time.Microsecond)
-		waiting := len(testq.Segments(t, dir))
-		close(slowDisk)
-		writer.Wait()
-		assert.LessOrEqual(t, waiting, 10)
-	})
-}
-
-func TestSlowDeletionCannotOutgrowRetention(t *testing.T) {
-	dir := testq.Dir(t)
-	t.Cleanup(sys.Intercept(func(c sys.Call, do func() error) error {
-		switch c.Op {
-		case sys.OpSync, sys.OpSyncRange:
-			return nil
-		case sys.OpRemove:
-			time.Sleep(10 * time.Millisecond)
-		}
-		return do()
-	}))
-	a := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 80 << 10}))
-	for range 120 {
-		_, err := a.Append(make([]byte, 5000))
-		require.NoError(t, err)
-		require.Less(t, len(testq.Segments(t, dir)), 45)
-		time.Sleep(time.Millisecond)
-	}
 }
 
 func TestSyncsAreSharedAndDoNotHoldUpAppends(t *testing.T) {
@@ -150,12 +104,12 @@ func TestSyncsAreSharedAndDoNotHoldUpAppends(t *testing.T) {
 			callers.Go(func() { assert.NoError(t, a.Sync()) })
 			synctest.Wait()
 		}
-		assert.Zero(t, info(t, dir).Durable)
+		assert.Zero(t, testq.Info(t, dir).Durable)
 		close(slowDisk)
 		callers.Wait()
 		require.NoError(t, a.Sync())
 		assert.EqualValues(t, 2, flushes.Load())
-		assert.EqualValues(t, 50, info(t, dir).Durable)
+		assert.EqualValues(t, 50, testq.Info(t, dir).Durable)
 	})
 }
 
@@ -179,7 +133,7 @@ func TestAFailedSyncEndsTheAppender(t *testing.T) {
 			require.ErrorIs(t, err, syscall.EIO)
 		}
 		assert.Contains(t, log.String(), "cannot sync")
-		assert.Zero(t, info(t, dir).Durable)
+		assert.Zero(t, testq.Info(t, dir).Durable)
 
 		assert.True(t, testq.Appender(t, dir).Recovered().Unclean)
 		testq.Expect(t, testq.Tailer(t, dir, tailer.DurableOnly()), 0, 300)
@@ -196,30 +150,4 @@ func TestSyncMovesTheModificationTime(t *testing.T) {
 	st, err := os.Stat(path)
 	require.NoError(t, err)
 	assert.True(t, st.ModTime().After(old.Add(time.Minute)))
-}
-
-func TestTheAppenderAppliesRetention(t *testing.T) {
-	for name, keep := range map[string]roll.Retention{"age": {MaxAge: 30 * time.Minute}, "size": {MaxBytes: 1}, "consumed": {Consumed: true}} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				dir := testq.Dir(t)
-				var log bytes.Buffer
-				a := testq.Appender(t, dir, small, appender.WithRetention(keep), appender.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-				r := testq.Tailer(t, dir, tailer.Named("slow"))
-				testq.Fill(t, a, 1000)
-				time.Sleep(31 * time.Minute)
-				assert.Zero(t, info(t, dir).First)
-
-				testq.Expect(t, r, 0, 500)
-				require.NoError(t, r.Commit())
-				time.Sleep(time.Minute)
-				assert.InDelta(t, 450, info(t, dir).First, 50)
-				testq.Expect(t, r, 500, 1000)
-				require.NoError(t, r.Commit())
-				require.NoError(t, a.Close())
-				assert.Len(t, testq.Segments(t, dir), 1)
-				assert.Equal(t, !keep.Consumed, bytes.Count(log.Bytes(), []byte("tailers=[slow]")) == 1, log.String())
-			})
-		})
-	}
 }

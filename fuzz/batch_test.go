@@ -35,7 +35,7 @@ func FuzzWriteMessages(f *testing.F) {
 	f.Add(one, uint32(3), uint32(24), uint16(1000), false)
 	f.Add([]byte("\xfc\xff\xff\xff"), uint32(1<<31), uint32(1<<32-1), uint16(1), false)
 	f.Fuzz(func(t *testing.T, written []byte, count, length uint32, minBytes uint16, panics bool) {
-		dir := filepath.Join(scratch(t), "q")
+		dir := filepath.Join(testq.Scratch(t), "q")
 		a := testq.Appender(t, dir, smallSegments, onRequest)
 		testq.Fill(t, a, 3)
 		want := testq.ReadAll(t, dir)
@@ -75,6 +75,6 @@ func FuzzWriteMessages(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, append(want, "after"), testq.ReadAll(t, dir))
 		require.NoError(t, a.Close())
-		requireSound(t, dir)
+		testq.ExpectSound(t, dir)
 	})
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
 	"github.com/chronq/chronq/tailer"
@@ -32,7 +33,7 @@ func FuzzDamagedQueue(f *testing.F) {
 	}
 	specimens := newSpecimens(f)
 	f.Fuzz(func(t *testing.T, closed bool, script []byte) {
-		d := damaged{t: t, sound: specimens[0], dir: filepath.Join(scratch(t), "q")}
+		d := damaged{t: t, sound: specimens[0], dir: filepath.Join(testq.Scratch(t), "q")}
 		if closed {
 			d.sound = specimens[1]
 		}
@@ -183,7 +184,7 @@ func (d *damaged) examine() {
 	if _, err = queue.Repair(ctx, d.dir, repaired, nil); err == nil {
 		saved := d.read(repaired)
 		if !d.forged {
-			require.Equal(t, report.Messages, requireSound(t, repaired).Messages)
+			require.Equal(t, report.Messages, testq.ExpectSound(t, repaired).Messages)
 			for index := range plain.got {
 				require.True(t, saved.got[index], "repair dropped %d, which a tailer could read", index)
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/internal/testq"
 )
 
 const pageSize, sectorSize = 4096, 512
@@ -33,6 +34,8 @@ type simDisk struct {
 type luck func(path string, part int) bool
 
 const entryPart, sizePart = -1, -2
+
+func keepAll(string, int) bool { return true }
 
 func loseAll(string, int) bool { return false }
 
@@ -98,7 +101,7 @@ func newDir(path string) *node {
 }
 
 func newSimDisk(t *testing.T, l luck) *simDisk {
-	return &simDisk{t, newDir(scratch(t)), l, map[string]*node{}}
+	return &simDisk{t, newDir(testq.Scratch(t)), l, map[string]*node{}}
 }
 
 func (d *simDisk) dir() string { return filepath.Join(d.root.path, "q") }
@@ -121,7 +124,7 @@ func (d *simDisk) call(c sys.Call, do func() error) error {
 	n, name := d.find(c.Path), filepath.Base(c.Path)
 	switch {
 	case isSync(c.Op):
-		d.sync(n, c, func(string, int) bool { return true })
+		d.sync(n, c, keepAll)
 		if n != nil && n.entries != nil {
 			n.storedEntries, n.changes = maps.Clone(n.entries), nil
 		} else if n != nil {
@@ -193,7 +196,7 @@ func (d *simDisk) writeBack(rng *rand.Rand) {
 		cache := d.cache(n)
 		n.eachDirty(cache, func(from, to int) {
 			if rng.IntN(2) == 0 {
-				n.store(cache, from, to, func(string, int) bool { return true })
+				n.store(cache, from, to, keepAll)
 				n.markClean(cache, from, to)
 			}
 		})

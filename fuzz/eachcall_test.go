@@ -124,7 +124,7 @@ func TestRepairIsWholeOrAbsentAtEachCall(t *testing.T) {
 			})
 			if _, err := os.Stat(repaired); done || err == nil {
 				requireHolds(t, repaired, 10, 40, tailer.Named("billing"))
-				require.EqualValues(t, 40, requireSound(t, repaired).Messages)
+				require.EqualValues(t, 40, testq.ExpectSound(t, repaired).Messages)
 			} else {
 				require.ErrorIs(t, err, fs.ErrNotExist)
 			}

@@ -43,10 +43,8 @@ type arena struct {
 
 // newArena's named follower commits after so many messages.
 func newArena(t *testing.T, commitEvery uint64) *arena {
-	if os.Getenv("CHRONQ_TEST_EMULATED") != "" {
-		t.Skip("an emulated process cannot start its own binary")
-	}
-	a := &arena{t: t, dir: filepath.Join(scratch(t), "q")}
+	testq.SkipIfEmulated(t, "it cannot start its own binary")
+	a := &arena{t: t, dir: filepath.Join(testq.Scratch(t), "q")}
 	testq.Write(t, a.dir, 0)
 	var err error
 	a.board, err = openBoard(a.dir)
@@ -132,8 +130,7 @@ func (a *arena) follow(commitEvery uint64, opt tailer.Option) {
 // settle checks a queue whose appender is dead, and waits until the followers are at its end.
 func (a *arena) settle() {
 	t := a.t
-	info, err := queue.Info(a.dir)
-	require.NoError(t, err)
+	info := testq.Info(t, a.dir)
 	require.False(t, info.AppenderAlive)
 	require.Contains(t, []uint64{a.board.acked.Load(), a.board.begun.Load()}, info.Next, "the queue ends where an append did")
 	a.board.acked.Store(info.Next) // the next appender must start there
@@ -150,13 +147,13 @@ func (a *arena) settle() {
 
 // finish checks that the queue is sound, that it recovers, and that the named tailer gets the rest.
 func (a *arena) finish() {
-	requireSound(a.t, a.dir)
+	testq.ExpectSound(a.t, a.dir)
 	for _, role := range []string{"close", "commit"} {
 		require.Equal(a.t, finished, a.bury(a.start(role, part{DieAt: -1})))
 		a.settle()
 	}
 	require.Equal(a.t, a.board.acked.Load(), a.board.committed.Load())
-	requireSound(a.t, a.dir)
+	testq.ExpectSound(a.t, a.dir)
 }
 
 func TestKillsAtRandomMoments(t *testing.T) {
@@ -181,7 +178,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 			count++
 			a.settle()
 			if rng.IntN(8) == 0 {
-				requireSound(t, a.dir)
+				testq.ExpectSound(t, a.dir)
 			}
 		}
 		for _, c := range others {
@@ -226,7 +223,7 @@ func TestKillAtEachStep(t *testing.T) {
 				words = a.bury(a.start(c.role, part{DieAt: step}))
 				calls[sys.Op(strings.TrimPrefix(words, "after "))]++
 				a.settle()
-				requireSound(t, a.dir)
+				testq.ExpectSound(t, a.dir)
 			}
 			a.finish()
 			for _, op := range c.calls {

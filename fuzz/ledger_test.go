@@ -2,7 +2,6 @@ package fuzz
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
@@ -102,12 +102,8 @@ func (l *ledger) audit(dir string, rng *rand.Rand) (info queue.Summary) {
 		l.check(msg, index)
 	}
 
-	report, err := queue.Verify(context.Background(), dir, nil)
-	require.NoError(t, err)
-	require.Empty(t, report.Damage, "a crash is not damage")
-	require.Equal(t, end-first, report.Messages)
-	info, err = queue.Info(dir)
-	require.NoError(t, err)
+	require.Equal(t, end-first, testq.ExpectSound(t, dir).Messages) // a crash is not damage
+	info = testq.Info(t, dir)
 	require.Equal(t, [2]uint64{first, end}, [2]uint64{info.First, info.Next})
 	l.durable = max(l.durable, info.Durable)
 	return info

@@ -41,16 +41,6 @@ func histories(t *testing.T, total int, run func(t *testing.T, rng *rand.Rand) (
 	t.Logf("%d in all, with seeds %d to %d", done, *firstSeed, seed-1)
 }
 
-// scratch returns a directory that lasts for the test, in memory if the system has such a place.
-func scratch(t testing.TB) string {
-	dir, err := os.MkdirTemp("/dev/shm", "chronq-test-")
-	if err != nil {
-		return t.TempDir()
-	}
-	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
-	return dir
-}
-
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
 // fill gives b the bytes of the message with that id.

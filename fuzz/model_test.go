@@ -51,7 +51,7 @@ func TestQueueBehavesLikeASlice(t *testing.T) {
 		require.NoError(t, flag.Set("rapid.seed", fmt.Sprint(*firstSeed)))
 	}
 	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
-	dir := filepath.Join(scratch(t), "q")
+	dir := filepath.Join(testq.Scratch(t), "q")
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{dir: dir, clock: testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)), commits: map[string]uint64{}}
 		m.readers = []*modelReader{{name: "a"}, {name: "b"}, {}}

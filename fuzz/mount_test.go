@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/internal/testq"
 )
 
 // outerVariable holds the mount namespace that a test was started from.
@@ -56,7 +57,7 @@ type mount struct {
 
 func newMount(t *testing.T) *mount {
 	require.NotEmpty(t, os.Getenv(outerVariable), "mounts belong in a namespace of their own")
-	m := &mount{t: t, point: filepath.Join(scratch(t), "mount")}
+	m := &mount{t: t, point: filepath.Join(testq.Scratch(t), "mount")}
 	require.NoError(t, os.Mkdir(m.point, 0o750))
 	t.Cleanup(func() { _ = unix.Unmount(m.point, unix.MNT_DETACH) }) // there is none after a skip
 	return m

@@ -84,7 +84,7 @@ func TestRealFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 			testq.Expect(t, r, 0, next)
 			testq.ExpectEnd(t, r)
 			require.NoError(t, r.Commit())
-			require.Equal(t, next, requireSound(t, m.dir()).Messages)
+			require.Equal(t, next, testq.ExpectSound(t, m.dir()).Messages)
 
 			require.NoError(t, os.Remove(spare))
 			m.commit()
@@ -123,8 +123,7 @@ func TestTrimNeedsNoFreeByte(t *testing.T) {
 		require.ErrorIs(t, err, unix.ENOSPC)
 		_, err = tailer.Open(m.dir(), tailer.Named("late"))
 		require.ErrorIs(t, err, unix.ENOSPC)
-		info, err := queue.Info(m.dir())
-		require.NoError(t, err)
+		info := testq.Info(t, m.dir())
 		require.Equal(t, next, info.Next)
 
 		trimmed, err := queue.Trim(m.dir(), consumed)
@@ -169,9 +168,8 @@ func TestReadOnlyMount(t *testing.T) {
 		require.Equal(t, "later", string(msg.Data))
 		require.NoError(t, a.Close())
 
-		require.EqualValues(t, 101, requireSound(t, view.dir()).Messages)
-		info, err := queue.Info(view.dir())
-		require.NoError(t, err)
+		require.EqualValues(t, 101, testq.ExpectSound(t, view.dir()).Messages)
+		info := testq.Info(t, view.dir())
 		require.EqualValues(t, 101, info.Next)
 		_, err = tailer.Open(view.dir(), tailer.Named("billing"))
 		require.ErrorIs(t, err, unix.EROFS)

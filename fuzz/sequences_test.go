@@ -2,7 +2,7 @@ package fuzz
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -19,31 +19,16 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
-	"github.com/chronq/chronq/roll"
 	"github.com/chronq/chronq/tailer"
 )
 
 // These are the sequences that break simpler designs, each staged with the luck that it needs.
 
-var (
-	onRequest     = appender.WithSyncOnRequest()
-	smallSegments = appender.WithSegmentSize(4 << 10)
-	consumed      = roll.Retention{Consumed: true}
-)
-
 // staged returns a rig on a simulated disk, and the path of a queue that must pass Verify when the test ends.
 func staged(t *testing.T, l luck) (*rig, string) {
 	r := newRig(t, newSimDisk(t, l))
-	t.Cleanup(func() { requireSound(t, r.dir()) })
+	t.Cleanup(func() { testq.ExpectSound(t, r.dir()) })
 	return r, r.dir()
-}
-
-func requireSound(t *testing.T, dir string) queue.Report {
-	t.Helper()
-	report, err := queue.Verify(context.Background(), dir, nil)
-	require.NoError(t, err)
-	require.Empty(t, report.Damage)
-	return report
 }
 
 // requireSealed checks the marks of a closed queue. Readers can do without one, so they would not tell.
@@ -56,15 +41,6 @@ func requireSealed(t *testing.T, dir string) {
 		mark, _, _ := h.ParseMark(b)
 		require.True(t, mark.Sealed, path)
 	}
-}
-
-// requireHolds checks that the queue has exactly the testq.Messages from first up to next.
-func requireHolds(t *testing.T, dir string, first, next uint64, opts ...tailer.Option) {
-	t.Helper()
-	r := testq.Tailer(t, dir, opts...)
-	testq.Expect(t, r, first, next)
-	testq.ExpectEnd(t, r)
-	require.NoError(t, r.Close())
 }
 
 // appendEqual appends n messages of one size, and returns them.
@@ -206,16 +182,26 @@ func TestInterruptedTrimsLeaveNoHole(t *testing.T) {
 	requireHolds(t, dir, first, 100)
 }
 
-func TestFailedSyncIsMadeGoodByTheNextAppender(t *testing.T) {
-	for step, name := range []string{"of the frames", "of the last mark"} {
+// Recovery must not build on what the last appender left unsynced, whichever sync of its Close failed or never came.
+func TestUnfinishedCloseIsMadeGoodByTheNextAppender(t *testing.T) {
+	for name, f := range map[string]fault{
+		"the sync of the frames fails":    {err: syscall.EIO},
+		"the sync of the last mark fails": {err: syscall.EIO, after: 1},
+		"killed before the first":         {},
+		"killed before the second":        {after: 1},
+	} {
 		t.Run(name, func(t *testing.T) {
 			rig, dir := staged(t, loseAll)
 			a := testq.Appender(t, dir, onRequest)
 			testq.Fill(t, a, 200)
-			rig.arm(fault{only: sys.OpSyncRange, after: step, err: syscall.EIO})
+			f.only = sys.OpSyncRange
+			rig.arm(f)
 			err := a.Close()
 			require.ErrorIs(t, err, queue.ErrFailed)
-			require.ErrorIs(t, err, syscall.EIO)
+			require.ErrorIs(t, err, cmp.Or(f.err, errDead))
+			if f.err == nil {
+				rig.crash(false)
+			}
 			testq.Write(t, dir, 5)
 			rig.crash(true)
 			requireSealed(t, dir)
@@ -244,25 +230,7 @@ func TestIndexIsAsDurableAsItsFrames(t *testing.T) {
 				require.NoError(t, a.Sync())
 			}
 			rig.crash(true, a)
-			require.EqualValues(t, 141, requireSound(t, dir).Messages)
-		})
-	}
-}
-
-// Recovery must not build on what a killed appender left unsynced, whichever sync that one died before.
-func TestAppenderKilledInCloseIsSealedByTheNext(t *testing.T) {
-	for step, name := range []string{"before its frames are synced", "before its last mark is"} {
-		t.Run(name, func(t *testing.T) {
-			rig, dir := staged(t, loseAll)
-			a := testq.Appender(t, dir, onRequest)
-			testq.Fill(t, a, 200)
-			rig.arm(fault{only: sys.OpSyncRange, after: step})
-			require.ErrorIs(t, a.Close(), errDead)
-			rig.crash(false)
-			testq.Write(t, dir, 5)
-			rig.crash(true)
-			requireSealed(t, dir)
-			requireHolds(t, dir, 0, 205, tailer.DurableOnly())
+			require.EqualValues(t, 141, testq.ExpectSound(t, dir).Messages)
 		})
 	}
 }
@@ -333,20 +301,8 @@ func TestFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 	}
 }
 
-// appendUntilFull appends testq.Messages until the disk is full, and returns the next index.
-func appendUntilFull(t *testing.T, a *appender.Appender) uint64 {
-	for next := a.NextIndex(); ; next++ {
-		if _, err := a.Append([]byte(testq.Message(next))); err != nil {
-			require.ErrorIs(t, err, syscall.ENOSPC)
-			require.NotErrorIs(t, err, queue.ErrFailed)
-			require.Equal(t, next, a.NextIndex())
-			return next
-		}
-	}
-}
-
 func TestCopyOfALiveQueueIsAPrefixOrSaysWhatIsMissing(t *testing.T) {
-	root := scratch(t)
+	root := testq.Scratch(t)
 	dir := filepath.Join(root, "q")
 	a := testq.Appender(t, dir, onRequest, appender.WithSegmentSize(128<<10))
 	for round := range 12 {
@@ -377,11 +333,16 @@ func TestCopyOfALiveQueueIsAPrefixOrSaysWhatIsMissing(t *testing.T) {
 			next++
 		}
 		require.GreaterOrEqual(t, next, before, "what was there before the copy began")
-		if !complete {
-			_, err := queue.Repair(context.Background(), backup, backup+".repaired", nil)
-			require.NoError(t, err)
-			backup += ".repaired"
+		if complete {
+			require.Equal(t, next, testq.Appender(t, backup).NextIndex())
+			requireHolds(t, backup, 0, next)
+			continue
 		}
-		require.GreaterOrEqual(t, testq.Appender(t, backup).NextIndex(), next)
+		repaired := backup + ".repaired"
+		_, err := queue.Repair(t.Context(), backup, repaired, nil)
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, testq.Appender(t, repaired).NextIndex(), next)
+		testq.Expect(t, testq.Tailer(t, repaired), 0, next)
+		testq.ExpectSound(t, repaired)
 	}
 }

@@ -32,7 +32,7 @@ const specimenCommit = 12
 
 // newSpecimens returns a queue of two epochs as a kill leaves it, with a roll above the mark, and the same queue closed.
 func newSpecimens(f *testing.F) [2]specimen {
-	dir, clock := filepath.Join(scratch(f), "q"), testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
+	dir, clock := filepath.Join(testq.Scratch(f), "q"), testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
 	testq.Write(f, dir, 40, smallSegments, appender.WithClock(clock.Now))
 	r := testq.Tailer(f, dir, tailer.Named("billing"))
 	testq.Expect(f, r, 0, specimenCommit)
@@ -72,11 +72,9 @@ func takeSpecimen(f *testing.F, dir string) (s specimen) {
 	for _, msg := range testq.ReadAll(f, dir) {
 		s.messages = append(s.messages, []byte(msg))
 	}
-	info, err := queue.Info(dir)
+	position, err := os.ReadFile(filepath.Join(dir, "tailers", "billing.pos"))
 	require.NoError(f, err)
-	s.durable = info.Durable
-	s.position, err = os.ReadFile(filepath.Join(dir, "tailers", "billing.pos"))
-	require.NoError(f, err)
+	s.durable, s.position = testq.Info(f, dir).Durable, position
 	return s
 }
 

@@ -8,12 +8,10 @@ import (
 	"slices"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
-	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
@@ -129,7 +127,7 @@ func (w *world) live(steps int) {
 }
 
 func (w *world) retention() roll.Retention {
-	return pick(w.rng, roll.Retention{Consumed: true}, roll.Retention{MaxBytes: 1}, roll.Retention{MaxBytes: int64(3 * w.segmentSize)})
+	return pick(w.rng, consumed, roll.Retention{MaxBytes: 1}, roll.Retention{MaxBytes: int64(3 * w.segmentSize)})
 }
 
 func (w *world) options() (opts []appender.Option) {
@@ -219,33 +217,6 @@ func (w *world) append(way, maxSize int) {
 		w.records = w.records[:first]
 	}
 	w.giveUp(err)
-}
-
-// appendBy calls Append or AppendInPlace for one message, or AppendAll or AppendBatch.
-func appendBy(a *appender.Appender, way int, msgs [][]byte) (first uint64, err error) {
-	switch way {
-	case 0:
-		return a.Append(msgs[0])
-	case 1:
-		return a.AppendInPlace(len(msgs[0])+20, func(window []byte) (int, error) {
-			return copy(fill(window, 0), msgs[0]), nil // it leaves rubbish behind the message, as it may
-		})
-	case 2:
-		return a.AppendAll(msgs)
-	}
-	length := 0
-	for _, msg := range msgs {
-		length += layout.PrefixSize + len(msg)
-	}
-	first, _, err = a.AppendBatch(length, appender.BatchAppenderFunc(func(addr unsafe.Pointer, maxBytes, _ int) uint64 {
-		rest := unsafe.Slice((*byte)(addr), maxBytes)
-		for _, msg := range msgs {
-			le.PutUint32(rest, uint32(len(msg)))
-			rest = rest[4+copy(rest[4:], msg):]
-		}
-		return appender.Pack(len(msgs), length)
-	}))
-	return first, err
 }
 
 func (w *world) trim(keep roll.Retention) {

@@ -2,13 +2,10 @@ package queue_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io/fs"
 	"iter"
-	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -44,33 +41,6 @@ func contents(t *testing.T, dir string) map[string][]byte {
 		return err
 	}))
 	return files
-}
-
-func verify(t *testing.T, dir string) queue.Report {
-	report, err := queue.Verify(t.Context(), dir, nil)
-	require.NoError(t, err)
-	return report
-}
-
-// repair repairs dir, checks that it was left alone, and returns the new queue with the indexes that it lacks.
-func repair(t *testing.T, dir string) (repaired string, lost []uint64, report queue.Report) {
-	before := contents(t, dir)
-	repaired = testq.Dir(t)
-	report, err := queue.Repair(t.Context(), dir, repaired, nil)
-	require.NoError(t, err)
-	require.Equal(t, before, contents(t, dir))
-	r := testq.Tailer(t, repaired)
-	for i := range r.NextIndex() {
-		lost = append(lost, i)
-	}
-	for msg, err := range r.All() {
-		if gap, ok := errors.AsType[*queue.GapError](err); ok && gap.Repaired {
-			lost = append(lost, span(gap.First, gap.Next)...)
-		} else if err != nil || testq.Message(msg.Index) != string(msg.Data) {
-			require.Fail(t, "wrong message", "%d %q %v", msg.Index, msg.Data, err)
-		}
-	}
-	return repaired, lost, report
 }
 
 func span(first, next uint64) (all []uint64) {
@@ -154,7 +124,7 @@ func TestDamage(t *testing.T) {
 				}
 			}
 
-			found := verify(t, dir).Damage
+			found := testq.Verify(t, dir).Damage
 			require.Len(t, found, 1)
 			assert.Contains(t, q.segments, found[0].File)
 			assert.Contains(t, found[0].Reason, c.reason)
@@ -167,38 +137,10 @@ func TestDamage(t *testing.T) {
 			assert.Equal(t, span(c.first, c.next), lost)
 			assert.Equal(t, found, report.Damage)
 			assert.EqualValues(t, end-len(lost), report.Messages)
-			assert.Equal(t, verify(t, repaired).Gaps, report.Gaps)
+			assert.Equal(t, testq.Verify(t, repaired).Gaps, report.Gaps)
 			testq.Expect(t, testq.Tailer(t, repaired, tailer.Named("reader")), 4120, 4150)
 			assert.EqualValues(t, end, testq.Appender(t, repaired).NextIndex())
 		})
-	}
-}
-
-func TestRepairSavesEveryIntactFrame(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	dir := t.TempDir()
-	testq.Write(t, dir, 3000, appender.WithSegmentSize(128<<10))
-	for range 8 { // each round damages the repair of the last, gap frames too
-		var want []uint64
-		before := contents(t, dir)
-		all := frames(t, dir)
-		for range 1 + random.IntN(30) {
-			f := all[random.IntN(len(all))]
-			testq.Overwrite(t, f.File, f.Offset+random.Int64N(16), bytes.Repeat([]byte{byte(random.IntN(3) * 20)}, 1+random.IntN(300)))
-		}
-		after := contents(t, dir)
-		for _, f := range all {
-			from, to := f.Offset, f.Offset+int64(layout.FrameSize(f.Length))
-			if f.Kind == "gap" || !bytes.Equal(before[f.File][from:to], after[f.File][from:to]) {
-				want = append(want, span(f.Index, f.Index+f.Count)...)
-			}
-		}
-		var lost []uint64
-		dir, lost, _ = repair(t, dir)
-		require.Equal(t, want, lost)
-		copied := filepath.Join(t.TempDir(), "copy")
-		require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
-		dir = copied
 	}
 }
 
@@ -224,7 +166,7 @@ func TestSegmentsDeletedByHand(t *testing.T) {
 	_, err = appender.Open(dir)
 	require.ErrorContains(t, err, "the segment is missing", "its indexes must not be used again unasked")
 
-	require.Len(t, verify(t, dir).Damage, 2)
+	require.Len(t, testq.Verify(t, dir).Damage, 2)
 	repaired, lost, _ := repair(t, dir)
 	assert.Equal(t, span(from, to), lost)
 	assert.Equal(t, last, testq.Appender(t, repaired).NextIndex())
@@ -235,7 +177,7 @@ func TestWhatFollowsALostOldestSegmentCanBeRead(t *testing.T) {
 	testq.Write(t, dir, 10)
 	testq.Write(t, dir, 10)
 	require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
-	assert.EqualValues(t, 10, info(t, dir).First)
+	assert.EqualValues(t, 10, testq.Info(t, dir).First)
 	r := testq.Tailer(t, dir)
 	for range 2 {
 		_, _, err := r.TryNext()
@@ -293,51 +235,6 @@ func TestABatchCutUnderATailerGivesNoWrongMessage(t *testing.T) {
 	assert.Empty(t, packed)
 }
 
-func TestRepairKeepsOtherFilesAndPrivacy(t *testing.T) {
-	dir, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
-	require.NoError(t, os.Chmod(dir, 0o755))
-	testq.Write(t, dir, 5, appender.WithFileMode(0o600))
-	testq.Write(t, filepath.Join(dir, "dead", "out"), 3)
-	require.NoError(t, queue.SetTailer(dir, "a", 1))
-	require.NoError(t, os.Symlink(t.TempDir(), link))
-	_, err := queue.Repair(t.Context(), dir, link, nil)
-	require.NoError(t, err)
-	assert.Len(t, testq.ReadAll(t, filepath.Join(link, "dead", "out")), 3)
-	for path := range contents(t, link+"/") {
-		st, err := os.Stat(path)
-		require.NoError(t, err)
-		assert.EqualValues(t, 0o600, st.Mode(), path)
-	}
-}
-
-func TestACopyOfALiveQueueIsAPrefixOrSaysWhatIsMissing(t *testing.T) {
-	dir := testq.Dir(t)
-	a := testq.Appender(t, dir, appender.WithSegmentSize(64<<10))
-	for range 10 {
-		copied := filepath.Join(t.TempDir(), "copy")
-		cp := exec.Command("cp", "-r", dir, copied)
-		require.NoError(t, cp.Start())
-		for range 10 {
-			testq.Fill(t, a, 200)
-			require.NoError(t, a.Sync())
-		}
-		_ = cp.Wait() // it fails if the spare segment was renamed under it
-
-		successor, err := appender.Open(copied)
-		if err != nil {
-			require.ErrorAs(t, err, new(*queue.DamageError))
-			var lost []uint64
-			copied, lost, _ = repair(t, copied)
-			successor = testq.Appender(t, copied)
-			if len(lost) > 0 {
-				continue
-			}
-		}
-		testq.Expect(t, testq.Tailer(t, copied), 0, successor.NextIndex())
-		require.NoError(t, successor.Close())
-	}
-}
-
 func TestASegmentCopiedTooEarlyIsDamageNotTheEnd(t *testing.T) {
 	dir := t.TempDir()
 	a := testq.Appender(t, dir, small)
@@ -352,7 +249,7 @@ func TestASegmentCopiedTooEarlyIsDamageNotTheEnd(t *testing.T) {
 	testq.Expect(t, r, 0, 10)
 	_, _, err := r.TryNext()
 	require.ErrorAs(t, err, new(*queue.DamageError))
-	require.Len(t, verify(t, dir).Damage, 1)
+	require.Len(t, testq.Verify(t, dir).Damage, 1)
 }
 
 func TestADamagedPosition(t *testing.T) {
@@ -362,28 +259,10 @@ func TestADamagedPosition(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "tailers", "a.pos"), []byte("5\n"), 0o600))
 	_, err := tailer.Open(dir, tailer.Named("a"))
 	require.ErrorAs(t, err, new(*queue.DamageError))
-	require.Len(t, verify(t, dir).Damage, 1)
+	require.Len(t, testq.Verify(t, dir).Damage, 1)
 
 	repaired, _, _ := repair(t, dir)
 	testq.Expect(t, testq.Tailer(t, repaired, tailer.Named("a")), 0, 10)
 	require.NoError(t, queue.SetTailer(dir, "a", 7))
 	testq.Expect(t, testq.Tailer(t, dir, tailer.Named("a")), 7, 10)
-}
-
-func TestRepairLeavesNothingWhenItCannotFinish(t *testing.T) {
-	dir, parent := testq.Dir(t), t.TempDir()
-	testq.Write(t, dir, 1000, small)
-	for _, newDir := range []string{"", dir, filepath.Join(dir, "new"), filepath.Dir(dir)} {
-		_, err := queue.Repair(t.Context(), dir, newDir, nil)
-		require.Error(t, err, newDir)
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	_, err := queue.Repair(ctx, dir, filepath.Join(parent, "new"), func(done, total int64) {
-		if done > total/2 {
-			cancel()
-		}
-	})
-	cancel()
-	require.ErrorIs(t, err, context.Canceled)
-	assert.Empty(t, contents(t, parent))
 }

@@ -17,12 +17,6 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
-func info(t *testing.T, dir string) queue.Summary {
-	s, err := queue.Info(dir)
-	require.NoError(t, err)
-	return s
-}
-
 // hours makes a queue with a segment of 100 messages for each of the last n hours, and returns their sizes.
 func hours(t *testing.T, n int) (dir string, start time.Time, sizes []int64) {
 	dir, start = testq.Dir(t), time.Now().Add(-time.Duration(n)*time.Hour).Truncate(time.Millisecond)
@@ -46,7 +40,7 @@ func TestInfo(t *testing.T) {
 	require.NoError(t, queue.SetTailer(dir, "slow", 100))
 	require.NoError(t, queue.SetTailer(dir, "done", 300))
 	before := contents(t, dir)
-	s := info(t, dir)
+	s := testq.Info(t, dir)
 	assert.Equal(t, before, contents(t, dir))
 
 	assert.Equal(t, []uint64{0, 300, 300}, []uint64{s.First, s.Next, s.Durable})
@@ -63,9 +57,9 @@ func TestInfo(t *testing.T) {
 	assert.Equal(t, sizes[1], slow.HeldBytes)
 
 	a := testq.Appender(t, dir, appender.WithSyncOnRequest())
-	assert.True(t, info(t, dir).LastTime.Equal(s.LastTime), "an empty segment has no message to give its time")
+	assert.True(t, testq.Info(t, dir).LastTime.Equal(s.LastTime), "an empty segment has no message to give its time")
 	testq.Fill(t, a, 5000)
-	s = info(t, dir)
+	s = testq.Info(t, dir)
 	assert.Equal(t, []uint64{5300, 300, 5000, a.Epoch()}, []uint64{s.Next, s.Durable, s.Tailers[0].Lag, s.Epoch})
 	assert.Equal(t, a.ID(), s.ID)
 	assert.True(t, s.AppenderAlive)
@@ -75,7 +69,7 @@ func TestInfoDoesNotReadTheMessages(t *testing.T) {
 	dir := t.TempDir()
 	testq.Fill(t, testq.Appender(t, dir, appender.WithSyncOnRequest()), 10000)
 	testq.Overwrite(t, testq.Segments(t, dir)[0], 200_000, make([]byte, 300_000))
-	assert.EqualValues(t, 10000, info(t, dir).Next)
+	assert.EqualValues(t, 10000, testq.Info(t, dir).Next)
 }
 
 func TestTrim(t *testing.T) {
@@ -132,7 +126,7 @@ func TestANewNameOrADamagedOneHoldsEverything(t *testing.T) {
 	done, err := queue.Trim(dir, roll.Retention{MaxBytes: 1})
 	require.NoError(t, err)
 	assert.Equal(t, queue.Trimmed{HeldBy: []string{"bad", "new"}}, done)
-	assert.Error(t, info(t, dir).Tailers[0].Err)
+	assert.Error(t, testq.Info(t, dir).Tailers[0].Err)
 	require.NoError(t, queue.RemoveTailer(dir, "bad"))
 }
 
@@ -176,7 +170,7 @@ func TestEverythingWorksBesideALiveAppenderAndTrim(t *testing.T) {
 	}
 	close(done)
 	all.Wait()
-	assert.NotZero(t, info(t, dir).First)
+	assert.NotZero(t, testq.Info(t, dir).First)
 }
 
 func TestSetRewindAndRemoveATailer(t *testing.T) {
@@ -188,7 +182,7 @@ func TestSetRewindAndRemoveATailer(t *testing.T) {
 	require.ErrorIs(t, queue.SetTailer(dir, "a", 99), queue.ErrOutOfRange)
 	require.ErrorIs(t, queue.SetTailer(dir, "a", 301), queue.ErrOutOfRange)
 	require.ErrorIs(t, queue.SetTailer(dir, "../a", 100), queue.ErrBadName)
-	assert.Empty(t, info(t, dir).Tailers)
+	assert.Empty(t, testq.Info(t, dir).Tailers)
 
 	require.NoError(t, queue.SetTailer(dir, "a", 150))
 	r := testq.Tailer(t, dir, tailer.Named("a"))
@@ -198,9 +192,9 @@ func TestSetRewindAndRemoveATailer(t *testing.T) {
 	}
 	require.NoError(t, r.Close())
 	require.NoError(t, queue.RewindTailer(dir, "a"))
-	assert.EqualValues(t, 100, info(t, dir).Tailers[0].Next)
+	assert.EqualValues(t, 100, testq.Info(t, dir).Tailers[0].Next)
 	require.NoError(t, queue.RemoveTailer(dir, "a"))
-	assert.Empty(t, info(t, dir).Tailers)
+	assert.Empty(t, testq.Info(t, dir).Tailers)
 }
 
 // It has more segments than a view of the directory remembers.
@@ -227,7 +221,7 @@ func TestALongQueue(t *testing.T) {
 			require.Equal(t, from, msg.Index)
 			from++
 		}
-		require.Equal(t, info(t, dir).Next, from)
+		require.Equal(t, testq.Info(t, dir).Next, from)
 		testq.Write(t, dir, 1)
 		testq.Expect(t, r, from, from+1)
 	}

@@ -3,11 +3,10 @@ package tailer_test
 import (
 	"context"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,7 +15,6 @@ import (
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
-	"github.com/chronq/chronq/roll"
 	"github.com/chronq/chronq/tailer"
 )
 
@@ -71,109 +69,6 @@ func TestWaitForQueue(t *testing.T) {
 	r := <-opened
 	defer r.Close()
 	testq.Expect(t, r, 0, 3)
-}
-
-func TestMoveToEveryIndex(t *testing.T) {
-	for name, size := range map[string]int64{"many segments": 8 << 10, "many index entries": 1 << 20} {
-		t.Run(name, func(t *testing.T) {
-			const n = 6000
-			dir := testq.Dir(t)
-			testq.Write(t, dir, n/2, appender.WithSegmentSize(size))
-			testq.Fill(t, testq.Appender(t, dir, appender.WithSegmentSize(size), appender.WithSyncOnRequest()), n/2)
-			r := testq.Tailer(t, dir)
-			for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
-				require.NoError(t, r.MoveTo(uint64(i)))
-				testq.Expect(t, r, uint64(i), min(uint64(i)+2, n))
-			}
-			require.NoError(t, r.MoveTo(n))
-			testq.ExpectEnd(t, r)
-
-			require.NoError(t, r.MoveTo(7))
-			require.ErrorIs(t, r.MoveTo(n+1), queue.ErrOutOfRange)
-			testq.Expect(t, r, 7, 9)
-			require.NoError(t, r.MoveToEnd())
-			assert.EqualValues(t, n, r.NextIndex())
-			require.NoError(t, r.MoveToStart())
-			testq.Expect(t, r, 0, 1)
-		})
-	}
-}
-
-func TestMoveToTime(t *testing.T) {
-	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	clock := testq.NewClock(start)
-	dir := testq.Dir(t)
-	a := testq.Appender(t, dir, appender.WithClock(clock.Now), appender.WithCycle(roll.Every(time.Minute)))
-	for range 200 { // a hundred messages in each even second
-		testq.Fill(t, a, 100)
-		clock.Add(2 * time.Second)
-	}
-	r := testq.Tailer(t, dir)
-	for second := -2; second < 398; second++ {
-		require.NoError(t, r.MoveToTime(start.Add(time.Duration(second)*time.Second)))
-		msg, ok, err := r.TryNext()
-		require.True(t, ok, err)
-		round := max(second+1, 0) / 2
-		require.EqualValues(t, round*100, msg.Index)
-		require.Equal(t, start.Add(time.Duration(2*round)*time.Second), msg.Time().UTC())
-	}
-	for at, want := range map[time.Time]uint64{{}: 0, clock.Now(): 20000, time.Unix(1<<60, 0): 20000} {
-		require.NoError(t, r.MoveToTime(at))
-		assert.Equal(t, want, r.NextIndex())
-	}
-}
-
-func TestMoveAfter(t *testing.T) {
-	dir := testq.Dir(t)
-	testq.Write(t, dir, 100, small)
-	testq.Write(t, dir, 100, small)
-	var positions []queue.Position
-	for msg, err := range testq.Tailer(t, dir).All() {
-		require.NoError(t, err)
-		positions = append(positions, msg.Position())
-	}
-	require.Len(t, positions, 200)
-	assert.Greater(t, positions[100].Epoch, positions[99].Epoch)
-	r := testq.Tailer(t, dir)
-	for _, p := range positions {
-		require.NoError(t, r.MoveAfter(p))
-		testq.Expect(t, r, p.Index+1, 200)
-	}
-
-	// The first epoch never had an index 150, as far as this queue knows.
-	require.NoError(t, r.MoveAfter(queue.Position{Epoch: positions[0].Epoch, Index: 150}))
-	_, _, err := r.TryNext()
-	assert.Equal(t, &queue.RewindError{From: 100}, err)
-	testq.Expect(t, r, 100, 200)
-}
-
-func TestBackward(t *testing.T) {
-	dir := testq.Dir(t)
-	testq.Write(t, dir, 300, small)
-	testq.Write(t, dir, 0)
-	testq.Fill(t, testq.Appender(t, dir), 3000)
-	r := testq.Tailer(t, dir)
-	for _, from := range []uint64{0, 1, 6, 7, 300, 301, 3300} {
-		require.NoError(t, r.MoveTo(from))
-		want := from
-		for msg, err := range r.Backward() {
-			want--
-			require.NoError(t, err)
-			require.Equal(t, want, msg.Index)
-			require.Equal(t, testq.Message(want), string(msg.Data))
-		}
-		assert.Zero(t, want)
-		assert.Equal(t, from, r.NextIndex())
-	}
-
-	var last tailer.Message
-	for msg, err := range r.Backward() {
-		require.NoError(t, err)
-		if last = msg; last.Index == 3 {
-			break
-		}
-	}
-	assert.Equal(t, testq.Message(3), string(last.Data), "the last message outlives the loop")
 }
 
 func TestIteratorsGoOnAfterAGap(t *testing.T) {
@@ -245,50 +140,6 @@ func TestOneSegmentFile(t *testing.T) {
 	require.ErrorIs(t, err, queue.ErrNoQueue)
 }
 
-func TestNamedTailerResumesAfterItsCommit(t *testing.T) {
-	dir := testq.Dir(t)
-	testq.Write(t, dir, 300, small)
-	reopen := func(old *tailer.Tailer) *tailer.Tailer {
-		require.NoError(t, old.Close())
-		return testq.Tailer(t, dir, tailer.Named("billing"))
-	}
-	r := testq.Tailer(t, dir, tailer.Named("billing"))
-	_, err := tailer.Open(dir, tailer.Named("billing"))
-	require.ErrorIs(t, err, queue.ErrLocked)
-
-	testq.Expect(t, r, 0, 6) // into a batch
-	require.NoError(t, r.Commit())
-	testq.Expect(t, r, 6, 50)
-	r = reopen(r)
-	msg, _, err := r.TryNext()
-	require.NoError(t, err)
-	require.EqualValues(t, 6, msg.Index)
-	testq.Expect(t, r, 7, 200)
-	require.NoError(t, r.CommitThrough(queue.Position{Epoch: msg.Position().Epoch, Index: 120}))
-	require.ErrorIs(t, r.CommitThrough(queue.Position{Epoch: msg.Position().Epoch, Index: 200}), queue.ErrOutOfRange)
-	testq.Expect(t, reopen(r), 121, 300)
-
-	testq.Expect(t, testq.Tailer(t, dir, tailer.Named("другой")), 0, 300)
-	require.ErrorContains(t, testq.Tailer(t, dir).Commit(), "without a name")
-}
-
-func TestANameCannotEscape(t *testing.T) {
-	dir := testq.Dir(t)
-	testq.Write(t, dir, 1)
-	for _, name := range []string{"", ".", "..", "../x", "a/b", "/etc/x", `a\b`, "a\x00", "a\n", ".hidden", "-f", "\xff", "a\u202e", strings.Repeat("a", 201)} {
-		_, err := tailer.Open(dir, tailer.Named(name))
-		require.ErrorIs(t, err, queue.ErrBadName, "%q", name)
-	}
-
-	outside := filepath.Join(t.TempDir(), "victim")
-	require.NoError(t, os.WriteFile(outside, []byte("keep"), 0o600))
-	link := filepath.Join(dir, "tailers", "link.pos")
-	require.NoError(t, os.Symlink(outside, link))
-	_, err := tailer.Open(dir, tailer.Named("link"))
-	require.Error(t, err)
-	require.NoError(t, os.Remove(link))
-}
-
 func TestRestOfBatch(t *testing.T) {
 	dir := testq.Dir(t)
 	a := testq.Appender(t, dir)
@@ -311,62 +162,57 @@ func TestRestOfBatch(t *testing.T) {
 
 	_, err := a.AppendAll(make([][]byte, 100_000))
 	require.NoError(t, err)
-	race(r, 99_001)
+	for range 99_001 { // fast enough to be given out by the handful
+		_, _, _ = r.TryNext()
+	}
 	packed, count = rest()
 	assert.Equal(t, []int{999, 4 * 999}, []int{count, len(packed)})
 	testq.ExpectEnd(t, r)
 }
 
-// race reads n messages as fast as it can, so that the tailer takes them by the handful.
-func race(r *tailer.Tailer, n int) {
-	for range n {
-		_, _, _ = r.TryNext()
-	}
-}
-
+// The clock of a bubble stands still while it reads, so the tailer takes messages by the handful on any machine.
 func TestABurstKeepsItsPlace(t *testing.T) {
-	dir := t.TempDir()
-	a := testq.Appender(t, dir)
-	for i := range uint64(100_000) {
-		_, _ = a.Append([]byte(testq.Message(i)))
-	}
-	require.NoError(t, a.Close())
-	r := testq.Tailer(t, dir, tailer.Named("a"))
-	race(r, 30_001)
-	require.NoError(t, r.Commit())
-	s, err := queue.Info(dir)
-	require.NoError(t, err)
-	assert.EqualValues(t, 30_001, s.Tailers[0].Next)
-	time.Sleep(10 * time.Millisecond)
-	testq.Expect(t, r, 30_001, 30_100)
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		a := testq.Appender(t, dir)
+		for i := range uint64(20_000) { // no batches, which would end a handful
+			if _, err := a.Append([]byte(testq.Message(i))); err != nil {
+				require.NoError(t, err)
+			}
+		}
+		require.NoError(t, a.Close())
+		r := testq.Tailer(t, dir, tailer.Named("a"))
+		testq.Expect(t, r, 0, 6001)
+		require.NoError(t, r.Commit())
+		assert.EqualValues(t, 6001, testq.Info(t, dir).Tailers[0].Next)
+		time.Sleep(3 * time.Millisecond)
+		testq.Expect(t, r, 6001, 12_000)
 
-	race(r, 30_000)
-	require.NoError(t, r.MoveTo(7))
-	testq.Expect(t, r, 7, 8)
+		require.NoError(t, r.MoveTo(7))
+		testq.Expect(t, r, 7, 6001)
 
-	race(r, 30_000)
-	require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
-	time.Sleep(200 * time.Millisecond)
-	_, _, err = r.TryNext()
-	require.ErrorContains(t, err, "cut short")
+		require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
+		time.Sleep(3 * time.Millisecond)
+		_, _, err := r.TryNext()
+		require.ErrorContains(t, err, "cut short")
+	})
 }
 
+// AllocsPerRun counts the whole process and rounds down, so it takes many runs to leave out background work.
 func TestReadingDoesNotAllocate(t *testing.T) {
+	const runs, each = 200, 200
 	dir := testq.Dir(t)
-	testq.Fill(t, testq.Appender(t, dir, appender.WithSyncOnRequest()), 4000)
+	testq.Write(t, dir, (runs+1)*each)
+	testq.Appender(t, dir) // behind a closed one, a tailer looks at the directory
 	r := testq.Tailer(t, dir, tailer.Named("a"))
-	read := 0
-	assert.Zero(t, testing.AllocsPerRun(1, func() {
-		for range 1500 {
-			if _, ok, _ := r.TryNext(); ok {
-				read++
-			}
+	assert.Zero(t, testing.AllocsPerRun(runs, func() {
+		for range each - 1 {
+			_, _, _ = r.TryNext()
 		}
 		_, _ = r.Next(t.Context())
 	}))
-	assert.Equal(t, 3000, read)
-	require.NoError(t, r.MoveToEnd())
-	assert.Zero(t, testing.AllocsPerRun(100, func() {
+	assert.EqualValues(t, (runs+1)*each, r.NextIndex())
+	assert.Zero(t, testing.AllocsPerRun(runs, func() {
 		_, _, _ = r.TryNext()
 		_ = r.Commit()
 	}))

@@ -151,7 +151,7 @@ func TestCapacityForHasRoom(t *testing.T) {
 }
 
 func TestSavedFallsBackToTheOtherSlot(t *testing.T) {
-	older, newer := Saved{Epoch: 1, Next: 5}, Saved{Epoch: 2, Next: 1000}
+	older, newer := Saved{Epoch: 1, Next: 5}, Saved{Epoch: 2, Next: 1000, Refusals: [2]uint32{7, 1 << 31}}
 	for i := range uint64(MaxPending) {
 		newer.Pending = append(newer.Pending, Range{10 * i, 10*i + 3})
 	}
@@ -164,7 +164,7 @@ func TestSavedFallsBackToTheOtherSlot(t *testing.T) {
 	got, _, err := ParseSaved(file)
 	require.NoError(t, err)
 	assert.Equal(t, newer, got)
-	assert.Equal(t, Saved{Epoch: 2, Next: 12, Pending: []Range{{0, 3}, {10, 12}}}, got.Before(12))
+	assert.Equal(t, Saved{Epoch: 2, Next: 12, Pending: []Range{{0, 3}, {10, 12}}, Refusals: newer.Refusals}, got.Before(12))
 
 	file[600]++
 	got, _, err = ParseSaved(file)

@@ -23,15 +23,20 @@ import (
 // Dir returns a path for a queue, which must pass Verify when the test ends.
 func Dir(t testing.TB) string { return verified(t, t.TempDir()) }
 
-// QuickDir is Dir for a test that makes thousands of segments: in memory if the system allows, and without syncs.
+// QuickDir is Dir for a test that makes thousands of segments: in a Scratch, and without syncs.
 func QuickDir(t testing.TB) string {
 	SkipSyncs(t)
-	parent, err := os.MkdirTemp("/dev/shm", "chronq-test-")
+	return verified(t, Scratch(t))
+}
+
+// Scratch returns a directory that lasts for the test, in memory if the system has such a place.
+func Scratch(t testing.TB) string {
+	dir, err := os.MkdirTemp("/dev/shm", "chronq-test-")
 	if err != nil {
-		return Dir(t)
+		return t.TempDir()
 	}
-	t.Cleanup(func() { _ = os.RemoveAll(parent) })
-	return verified(t, parent)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	return dir
 }
 
 func verified(t testing.TB, parent string) string {
@@ -130,6 +135,30 @@ func ReadAll(t testing.TB, dir string) []string {
 	return all
 }
 
+// ExpectSound checks that Verify finds no damage, and returns its report.
+func ExpectSound(t testing.TB, dir string) queue.Report {
+	t.Helper()
+	report := Verify(t, dir)
+	require.Empty(t, report.Damage)
+	return report
+}
+
+// Verify is queue.Verify, which must be able to finish.
+func Verify(t testing.TB, dir string) queue.Report {
+	t.Helper()
+	report, err := queue.Verify(context.Background(), dir, nil)
+	require.NoError(t, err)
+	return report
+}
+
+// Info is queue.Info, which must not fail.
+func Info(t testing.TB, dir string) queue.Summary {
+	t.Helper()
+	summary, err := queue.Info(dir)
+	require.NoError(t, err)
+	return summary
+}
+
 // Segments returns the paths of the queue's segments, in order.
 func Segments(t testing.TB, dir string) []string {
 	t.Helper()
@@ -138,7 +167,7 @@ func Segments(t testing.TB, dir string) []string {
 	return files
 }
 
-// AwaitSpare waits until a new appender has reserved ahead, which ends with its spare segment.
+// AwaitSpare waits until a new appender has reserved ahead of its first appends, which ends with its spare segment.
 // A file that is cut in the middle of that would grow again.
 func AwaitSpare(t testing.TB, dir string) {
 	t.Helper()
@@ -166,6 +195,13 @@ func SkipSyncs(t testing.TB) {
 		}
 		return do()
 	}))
+}
+
+// SkipIfEmulated skips a test that qemu-user cannot run.
+func SkipIfEmulated(t testing.TB, why string) {
+	if os.Getenv("CHRONQ_TEST_EMULATED") != "" {
+		t.Skip("not under qemu-user: " + why)
+	}
 }
 
 // Clock is a clock for appender.WithClock that moves only when told.
