@@ -26,7 +26,7 @@ final class ChronicleQueuePeer implements Peer {
         open(dir, src);
         appender = queue.createAppender();
         for (int i = 0; i < messages.length; i++) {
-            messages[i] = BytesStore.nativeStoreFrom(src.messages[i]);
+            messages[i] = i < src.made ? BytesStore.nativeStoreFrom(src.messages[i]) : messages[i % src.made];
         }
         // It makes its file on the first write, which would stall the first messages.
         try (DocumentContext metadata = appender.writingDocument(true)) {

@@ -10,6 +10,8 @@ final class Source {
     final int size;
     final boolean endsOnly;
     final byte[][] messages = new byte[DISTINCT][];
+    /** Messages from this one on repeat the first ones, so that large ones stay in the cache as the Go ones do. */
+    final int made;
     /** Where a reader puts a message for checkCopy. */
     final byte[] copy;
 
@@ -22,8 +24,7 @@ final class Source {
         this.endsOnly = endsOnly;
         copy = new byte[size];
         Random random = new Random(1);
-        // Large messages share their bytes in threes, to stay in the cache as the Go ones do.
-        int made = size > 1024 ? 3 : DISTINCT;
+        made = size > 64 ? 3 : DISTINCT;
         for (int i = 0; i < DISTINCT; i++) {
             if (i < made) {
                 random.nextBytes(messages[i] = new byte[size]);
