@@ -1,7 +1,6 @@
 package contender
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -40,13 +39,10 @@ func (p plainFile) Write(src *load.Source, n int) error {
 
 func (p plainFile) Read(want *load.Source, n int) error {
 	for range n {
-		_, err := io.ReadFull(p.file, p.buf)
-		switch {
-		case errors.Is(err, io.EOF):
-			return ErrEmpty
-		case err != nil:
-			return err
-		case !want.Check(p.buf):
+		if _, err := io.ReadFull(p.file, p.buf); err != nil {
+			return emptyIf(err, io.EOF)
+		}
+		if !want.Check(p.buf) {
 			return load.ErrWrong
 		}
 	}

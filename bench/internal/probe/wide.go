@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"iter"
 	"math"
@@ -10,6 +11,7 @@ import (
 	"runtime"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/bench/internal/contender"
 	"github.com/chronq/chronq/bench/internal/load"
 	"github.com/chronq/chronq/bench/internal/report"
 	"github.com/chronq/chronq/bench/internal/sys"
@@ -137,6 +139,22 @@ func (s *sweep) drain(messages iter.Seq2[tailer.Message, error]) {
 		}
 	}
 	expect("the count of messages", n, s.n)
+}
+
+// inBulk reads the whole queue, and the rest of each batch at once.
+func (s *sweep) inBulk(t *tailer.Tailer) {
+	want := s.src.From(0)
+	for t.NextIndex() < uint64(s.n) {
+		check(contender.Tries{Tailer: t}.Read(want, 1))
+		packed, count := t.RestOfBatch()
+		for range count {
+			end := 4 + binary.LittleEndian.Uint32(packed)
+			if !want.Check(packed[4:end]) {
+				check(load.ErrWrong)
+			}
+			packed = packed[end:]
+		}
+	}
 }
 
 func (s *sweep) backward(t *tailer.Tailer) {

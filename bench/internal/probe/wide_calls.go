@@ -65,6 +65,7 @@ func (s *sweep) reads(dir, suffix string) {
 	}
 	fresh("TryNext"+suffix, func(t *tailer.Tailer) { s.readFrom(t, s.n) })
 	fresh("Next"+suffix, func(t *tailer.Tailer) { check(contender.Waits{Tailer: t}.Read(s.src.From(0), s.n)) })
+	fresh("TryNext, RestOfBatch"+suffix+" *", s.inBulk)
 	fresh("All"+suffix+" *", func(t *tailer.Tailer) { s.drain(t.All()) })
 	fresh("Follow"+suffix+" *", func(t *tailer.Tailer) { s.drain(t.Follow(context.Background())) })
 	fresh("Backward"+suffix+" *", s.backward)
