@@ -64,18 +64,34 @@ func (s *Sink) TryEmit(msg []byte) error {
 // EmitAll is Emit for each of msgs in turn, at a lower cost. It returns how many were accepted,
 // which is fewer than all only with an error. Other goroutines' messages may come between them.
 func (s *Sink) EmitAll(ctx context.Context, msgs [][]byte) (accepted int, err error) {
-	s.gate.lock()
-	defer s.gate.unlock()
-	for i, msg := range msgs {
-		if err := s.accept(ctx, msg); err != nil {
-			return i, err
+	for accepted < len(msgs) && err == nil {
+		s.gate.lock()
+		for end := min(accepted+256, len(msgs)); accepted < end && err == nil; { // and then the worker gets a turn
+			if n := s.acceptQuickly(msgs[accepted:end]); n > 0 {
+				accepted += n
+			} else if err = s.accept(ctx, msgs[accepted]); err == nil {
+				accepted++
+			}
 		}
-		if i%256 == 255 { // let the worker in
-			s.gate.unlock()
-			s.gate.lock()
-		}
+		s.gate.unlock()
 	}
-	return len(msgs), nil
+	return accepted, err
+}
+
+// acceptQuickly adds to the open bundle as many of msgs as need nothing else done, and returns that number.
+func (s *Sink) acceptQuickly(msgs [][]byte) (n int) {
+	b := s.open
+	if b == nil {
+		return 0
+	}
+	data := b.data
+	for most := min(len(msgs), s.batching.maxCount-1-b.count); n < most && len(data)+prefixBytes+len(msgs[n]) <= b.quick; n++ {
+		data = append(binary.LittleEndian.AppendUint32(data, uint32(len(msgs[n]))), msgs[n]...)
+	}
+	s.held += len(data) - len(b.data)
+	s.gate.accepted += uint64(n)
+	b.data, b.count = data, b.count+n
+	return n
 }
 
 // accept adds msg to the open bundle. It is called with the gate locked, and unlocks it while it waits.

@@ -157,6 +157,30 @@ func TestSmallSegmentsAndLargeMessages(t *testing.T) {
 	assert.True(t, slices.Equal(append(numbers(0, 5000), large, ""), testq.ReadAll(t, dir)))
 }
 
+func TestTheQuickPathsKeepTheLimits(t *testing.T) {
+	var msgs [][]byte
+	for _, n := range numbers(1000, 2000) {
+		msgs = append(msgs, []byte(n))
+	}
+	for _, limit := range []Option{WithBatchSize(300), WithBatchBytes(300 * 8)} {
+		dir := testq.Dir(t)
+		s := openTestSink(t, dir, limit, WithoutWorker(), WithMemoryLimit(990*8+4*bundleBytes))
+		for range 2 {
+			emit(t, s, numbers(1000, 1400)...)
+			n, err := s.EmitAll(cancelled(), msgs[400:])
+			require.ErrorIs(t, err, context.Canceled)
+			require.Equal(t, 590, n)
+			for _, want := range []int{300, 300, 300, 90} {
+				n, err = s.Step(bg)
+				require.NoError(t, err)
+				require.Equal(t, want, n)
+			}
+		}
+		assert.Equal(t, slices.Repeat(numbers(1000, 1990), 2), testq.ReadAll(t, dir))
+		assert.Zero(t, s.held)
+	}
+}
+
 func TestAFullDiskIsAnOutage(t *testing.T) {
 	dir, full := testq.Dir(t), failCalls(t, syscall.ENOSPC, sys.OpReserve, sys.OpCreate)
 	var log logBuffer
