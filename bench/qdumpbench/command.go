@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/chronq/chronq/internal/sys"
 )
 
 // command is a program whose output goes into a pipe.
@@ -107,11 +109,11 @@ func (c command) execute(checked bool) (anonBytes int64, err error) {
 	}
 	r.Fd() // makes reads block, as cat's do
 	if c.widePipe {
-		err = widen(w)
+		sys.WidenPipe(w)
 	}
 	var complaints bytes.Buffer
 	cmd.Stdout, cmd.Stderr, cmd.Env = w, &complaints, slices.Concat(os.Environ(), c.env, []string{"LC_ALL=C"})
-	if err := errors.Join(err, cmd.Start(), w.Close()); err != nil {
+	if err := errors.Join(cmd.Start(), w.Close()); err != nil {
 		return 0, errors.Join(err, r.Close())
 	}
 	peak := make(chan int64, 1)

@@ -67,10 +67,10 @@ var wideRows = []wideRow{
 		return c.search(regexp.MustCompile(pattern).Match, []string{"--include", pattern}, "-E", pattern)
 	}},
 	{"dump --parallel", "cat", false, func(c *column) race { return c.dump(codec.AppendLine, "--parallel") }},
-	{"dump --parallel --include COSTLY", "without --parallel", false, func(c *column) race { return c.costly(40) }},
+	{"dump --parallel --include COSTLY", "without --parallel", false, func(c *column) race { return c.costly(10) }},
 	{"dump --name", "cat", false, func(c *column) race {
 		r := c.dump(codec.AppendLine, "--name", "bench")
-		r.ours.before = c.rewind
+		r.ours.before, r.baseline.widePipe = c.rewind, false // with a name, qdump leaves its pipe as it is
 		return r
 	}},
 	{"dump --frames", "", false, (*column).frames},

@@ -120,7 +120,7 @@ func (c *column) cell(row wideRow) (text string, anonBytes int64, err error) {
 	}
 	r := row.race(c)
 	r.ours, r.baseline = c.inSetting(r.ours), c.inSetting(r.baseline)
-	key := fmt.Sprint(r.baseline.args)
+	key := fmt.Sprint(r.baseline.args, r.baseline.widePipe)
 	known, isKnown := c.baselines[key]
 	if isKnown {
 		r.baseline = command{}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -123,10 +124,13 @@ func readSecret(path, variable string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if text = strings.TrimRight(text, "\r\n"); text == "" || strings.ContainsAny(text, "\r\n") {
+	// Spaces may be part of a password, so only blank lines go.
+	lines := slices.DeleteFunc(strings.FieldsFunc(text, func(r rune) bool { return r == '\r' || r == '\n' }),
+		func(line string) bool { return strings.TrimSpace(line) == "" })
+	if len(lines) != 1 {
 		return "", fmt.Errorf("%s must hold the secret on one line, and nothing else", path)
 	}
-	return text, nil
+	return lines[0], nil
 }
 
 // readSettingsFile reads a small text file, which may have a byte-order mark.

@@ -15,8 +15,7 @@ import (
 )
 
 func newInfoCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return printingSummary(printInfo, &cobra.Command{
 		Use:   "info DIR",
 		Short: "Show a queue's range, size and tailers",
 		Long:  "Show a queue's range and size, and how far behind each named tailer is.\nIt changes nothing, and is quick however large the queue.",
@@ -24,25 +23,34 @@ func newInfoCommand() *cobra.Command {
   qdump info orders --json | jq '.tailers[] | select(.lag > 1000) | .name'`,
 		Args:              wantArgs("DIR"),
 		ValidArgsFunction: completeDirs,
-		RunE: func(_ *cobra.Command, args []string) error {
-			s, err := queue.Info(args[0])
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				err = printJSON(newInfoJSON(s))
-			case dump.IsSegment(args[0]):
-				err = printf("%s", screen.Table("ll", summaryRows(args[0], s)))
-			case len(s.Tailers) == 0:
-				err = printf("%s", screen.Table("ll", append(summaryRows(args[0], s), []string{"Tailers", "none named"})))
-			default:
-				err = printf("%s\n%s", screen.Table("ll", summaryRows(args[0], s)), tailerTable(s.Tailers))
-			}
-			return cmp.Or(err, tailerFailure(args[0], s.Tailers))
-		},
-	}
+	})
+}
+
+// printingSummary makes cmd print the queue's summary, and then fail if the place of a tailer is unknown.
+func printingSummary(show func(dir string, s queue.Summary, asJSON bool) error, cmd *cobra.Command) *cobra.Command {
+	var asJSON bool
 	addJSONFlag(cmd, &asJSON)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		s, err := queue.Info(args[0])
+		if err != nil {
+			return err
+		}
+		return cmp.Or(show(args[0], s, asJSON), tailerFailure(args[0], s.Tailers))
+	}
 	return cmd
+}
+
+func printInfo(dir string, s queue.Summary, asJSON bool) error {
+	if asJSON {
+		return printJSON(newInfoJSON(s))
+	}
+	rows, tailers := summaryRows(dir, s), ""
+	if len(s.Tailers) > 0 {
+		tailers = "\n" + tailerTable(s.Tailers)
+	} else if !dump.IsSegment(dir) {
+		rows = append(rows, []string{"Tailers", "none named"})
+	}
+	return printf("%s%s", screen.Table("ll", rows), tailers)
 }
 
 func summaryRows(dir string, s queue.Summary) [][]string {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,30 +25,24 @@ func newTailersCommand() *cobra.Command {
 }
 
 func newTailersListCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return printingSummary(printTailers, &cobra.Command{
 		Use:               "list DIR",
 		Short:             "List the named tailers and their lag",
 		Example:           "  qdump tailers list orders --json",
 		Args:              wantWholeQueue("DIR"),
 		ValidArgsFunction: completeDirs,
-		RunE: func(_ *cobra.Command, args []string) error {
-			s, err := queue.Info(args[0])
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				err = printJSON(newTailersJSON(s.Tailers))
-			case len(s.Tailers) == 0:
-				notef("%s has no named tailers", args[0])
-			default:
-				err = printf("%s", tailerTable(s.Tailers))
-			}
-			return cmp.Or(err, tailerFailure(args[0], s.Tailers))
-		},
+	})
+}
+
+func printTailers(dir string, s queue.Summary, asJSON bool) error {
+	switch {
+	case asJSON:
+		return printJSON(newTailersJSON(s.Tailers))
+	case len(s.Tailers) == 0:
+		notef("%s has no named tailers", dir)
+		return nil
 	}
-	addJSONFlag(cmd, &asJSON)
-	return cmd
+	return printf("%s", tailerTable(s.Tailers))
 }
 
 func newTailersSetCommand() *cobra.Command {

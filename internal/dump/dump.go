@@ -82,7 +82,7 @@ func (j *Job) run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, t.Close()) }()
 	j.total.Store(int64(min(span.next-min(span.first, span.next), math.MaxInt64)))
 
-	out := &outlet{Output: j.Out}
+	out := &committer{Output: j.Out}
 	if j.Name != "" {
 		out.commit = t.CommitThrough
 	} else {

@@ -24,7 +24,7 @@ const (
 // pipeline gathers messages into chunks, has them formatted, and writes them.
 type pipeline struct {
 	job       *Job
-	out       *outlet
+	out       *committer
 	formatter formatter
 	gathered  batch // single messages, which are searched and formatted faster together
 	current   *chunk
@@ -41,7 +41,7 @@ type pipeline struct {
 	writtenEarly        map[uint64]core.Position
 }
 
-func newPipeline(j *Job, out *outlet, sp span) *pipeline {
+func newPipeline(j *Job, out *committer, sp span) *pipeline {
 	p := &pipeline{job: j, out: out, current: new(chunk), left: j.Limit, writtenEarly: map[uint64]core.Position{}}
 	p.formatter = formatter{filter: j.Filter, scanner: j.Filter.NewScanner(), printer: printer{format: j.Format}, step: 1}
 	if j.Reverse {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -26,7 +27,18 @@ func newInput(j *Job, name string) *input {
 	return &input{job: j, name: name, splitter: splitter{format: j.Format, limit: j.limit}, joiner: joiner{Multiline: j.Multiline}}
 }
 
+// feed works in pieces, so that the list of a piece's lines stays in cache however short they are.
 func (in *input) feed(data []byte) error {
+	const pieceBytes = 32 << 10
+	for piece := range slices.Chunk(data, pieceBytes) {
+		if err := in.feedPiece(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *input) feedPiece(data []byte) error {
 	in.held += len(data)
 	// Every mark starts with a byte from 0xEF up. Other input skips the decoder,
 	// which would copy it all and hold back a first line shorter than three bytes.
