@@ -144,7 +144,6 @@ func (l *lanes) failed(p *parcel, reason error, r retry) (wait bool) {
 }
 
 func (l *lanes) waitToRetry(_ context.Context, r retry) {
-
 	for l.markArrivals(); l.fatal == nil && l.waits.Err() == nil; l.markArrivals() {
 		left := r.wait - time.Since(r.failedAt)
 		if left <= 0 {

@@ -98,7 +98,7 @@ func (q *feed) outage(opts ...Option) {
 	stop()
 }
 
-func (q *feed) committed() uint64 { return info(q.t, q.dir).Tailers[0].Next }
+func (q *feed) committed() uint64 { return testq.Info(q.t, q.dir).Tailers[0].Next }
 
 func TestForwardingInOrderAcrossRestarts(t *testing.T) {
 	expectGoroutinesGone(t)
@@ -274,7 +274,7 @@ func TestDeadLetters(t *testing.T) {
 		dead := filepath.Join(q.dir, "dead", "f")
 		st := q.catchUp(r, WithListener(func(b Batch, reason error) error {
 			assert.Equal(t, b.Messages[0].Position.Index, q.committed())
-			assert.EqualValues(t, len(told.calls())+1, info(t, dead).Durable)
+			assert.EqualValues(t, len(told.calls())+1, testq.Info(t, dead).Durable)
 			return told.listen(b, reason)
 		}))
 		assert.Equal(t, slices.Concat(numbers(0, 5), numbers(6, 13), numbers(14, 19)), r.acked())
@@ -472,4 +472,16 @@ func TestDeadLettersAreEachLoggedAndAsPrivateAsTheQueue(t *testing.T) {
 	stat, err := os.Stat(testq.Segments(t, filepath.Join(q.dir, "dead", "f"))[0])
 	require.NoError(t, err)
 	assert.EqualValues(t, 0o600, stat.Mode().Perm())
+}
+
+// Version 1 wrote testdata/v1. Never rewrite it.
+func TestAForwardersPlaceFromVersion1(t *testing.T) {
+	q, live, late := &feed{t: t, dir: testq.Dir(t)}, record(nil), record(nil)
+	require.NoError(t, os.CopyFS(q.dir, os.DirFS("testdata/v1")))
+	f := q.forwarder(live, WithResendQueue(), WithResendTarget(late))
+	assert.Equal(t, []int{2, 1}, []int{f.lanes.routes[usualWay].refusals, f.lanes.routes[resendWay].refusals})
+	require.NoError(t, f.CatchUp(q.timeout()))
+	assert.Equal(t, "[1,2] [3,4] [7]", lanesOf(late))
+	assert.Empty(t, live.calls())
+	assert.Equal(t, []string{"0", "6", "bad"}, testq.ReadAll(t, f.DeadLetterDir()))
 }

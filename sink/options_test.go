@@ -58,7 +58,7 @@ func TestRefusedOptions(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 	assert.NoDirExists(t, missing)
-	assert.Empty(t, info(t, dir).Tailers, "no refusal registered the name")
+	assert.Empty(t, testq.Info(t, dir).Tailers, "no refusal registered the name")
 
 	_, err := NewForwarder(missing, "f", target)
 	assert.ErrorIs(t, err, queue.ErrNoQueue)

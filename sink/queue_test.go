@@ -54,13 +54,6 @@ func failCalls(t *testing.T, err error, ops ...sys.Op) *atomic.Bool {
 	return &on
 }
 
-func info(t *testing.T, dir string) queue.Summary {
-	t.Helper()
-	summary, err := queue.Info(dir)
-	require.NoError(t, err)
-	return summary
-}
-
 // expectGoroutinesGone fails the test if it leaves more goroutines than it found.
 func expectGoroutinesGone(t *testing.T) {
 	before := runtime.NumGoroutine()
@@ -97,7 +90,7 @@ func TestEachProducerKeepsItsOrder(t *testing.T) {
 	assert.True(t, slices.IsSorted(got))
 	assert.Len(t, slices.Compact(got), producers*each)
 	assert.EqualValues(t, producers*each, s.Stats().Accepted)
-	assert.False(t, info(t, dir).AppenderAlive)
+	assert.False(t, testq.Info(t, dir).AppenderAlive)
 }
 
 func TestAMessageBecomesVisibleUnasked(t *testing.T) {
@@ -124,10 +117,10 @@ func TestFlushMeansDurable(t *testing.T) {
 			s := openTestSink(t, dir, opts...)
 			_, err := s.Write([]byte("visible"))
 			require.NoError(t, err)
-			require.EqualValues(t, 1, info(t, dir).Next)
-			require.Zero(t, info(t, dir).Durable)
+			require.EqualValues(t, 1, testq.Info(t, dir).Next)
+			require.Zero(t, testq.Info(t, dir).Durable)
 			require.NoError(t, s.Flush(bg))
-			require.EqualValues(t, 1, info(t, dir).Durable)
+			require.EqualValues(t, 1, testq.Info(t, dir).Durable)
 
 			var wg sync.WaitGroup
 			for range 16 {
@@ -136,7 +129,7 @@ func TestFlushMeansDurable(t *testing.T) {
 						assert.NoError(t, s.Emit(bg, []byte("x")))
 						accepted := s.Stats().Accepted
 						assert.NoError(t, s.Flush(bg))
-						assert.GreaterOrEqual(t, info(t, dir).Durable, accepted)
+						assert.GreaterOrEqual(t, testq.Info(t, dir).Durable, accepted)
 					}
 				})
 			}
@@ -150,7 +143,7 @@ func TestSmallSegmentsAndLargeMessages(t *testing.T) {
 	s := openTestSink(t, dir, WithMemoryLimit(1<<20), WithAppender(appender.WithSegmentSize(8<<10)))
 	emit(t, s, numbers(0, 5000)...)
 	require.NoError(t, s.Flush(bg))
-	assert.GreaterOrEqual(t, info(t, dir).Segments, 5, "batches respect the segment size")
+	assert.GreaterOrEqual(t, testq.Info(t, dir).Segments, 5, "batches respect the segment size")
 	large := strings.Repeat("x", 3<<20)
 	emit(t, s, large, "")
 	require.NoError(t, s.Close(bg))
@@ -214,7 +207,7 @@ func TestTheQueueIsReopenedAfterAFailedSync(t *testing.T) {
 			emit(t, s, "b")
 			broken.Store(false)
 			eventually(t, "a flush succeeds", func() bool { return s.Flush(bg) == nil })
-			assert.EqualValues(t, 2, info(t, dir).Durable)
+			assert.EqualValues(t, 2, testq.Info(t, dir).Durable)
 
 			broken.Store(true)
 			emit(t, s, "c")

@@ -14,12 +14,10 @@ import (
 	"github.com/chronq/chronq/queue"
 )
 
-var (
-	// ErrFull is returned by TryEmit when the sink has no room.
-	ErrFull = errors.New("sink: full")
+// ErrFull is returned by TryEmit when the sink has no room.
+var ErrFull = errors.New("sink: full")
 
-	errClosed = fmt.Errorf("sink: %w", queue.ErrClosed)
-)
+var errClosed = fmt.Errorf("sink: %w", queue.ErrClosed)
 
 // Sink takes messages from any number of goroutines into bounded memory, and delivers them in
 // batches, in the order it accepted them. Each is either delivered or given up and reported.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/chronq/chronq/internal/codec"
+	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/format"
@@ -37,7 +38,11 @@ type file struct {
 	format format.Format
 }
 
-const markerLayout = "%20d %20d %s\n"
+const (
+	markerMagic   = "CQFT"
+	markerVersion = 1
+	markerLayout  = "%s %d %20d %20d %s\n"
+)
 
 func open(path string, c config) (_ *file, err error) {
 	f := &file{format: c.format}
@@ -79,11 +84,16 @@ func (f *file) inode() uint64 { return f.info.Sys().(*syscall.Stat_t).Ino }
 
 // mendEnd makes the file end with a whole message.
 func (f *file) mendEnd() error {
+	var magic string
+	var version int
 	var inode uint64
 	var from int64
 	var was format.Format
-	_, err := fmt.Fscanln(f.marker, &inode, &from, &was)
-	if err == nil && inode == f.inode() && 0 <= from && from <= f.size {
+	n, err := fmt.Fscanln(f.marker, &magic, &version, &inode, &from, &was)
+	if n >= 2 && magic == markerMagic && version != markerVersion {
+		return sink.Hold(fmt.Errorf("%q: %w: version %d", f.marker.Name(), core.ErrUnsupported, version))
+	}
+	if err == nil && magic == markerMagic && inode == f.inode() && 0 <= from && from <= f.size {
 		if f.size, err = endOfWhole(io.NewSectionReader(f.out, from, f.size-from), was); err != nil {
 			return err
 		}
@@ -135,7 +145,7 @@ func endOfWhole(section io.Reader, f format.Format) (end int64, err error) {
 // mark need not be synced: an older offset is as true as this one.
 func (f *file) mark() error {
 	f.marked = f.size
-	_, err := f.marker.WriteAt(fmt.Appendf(nil, markerLayout, f.inode(), f.size, f.format), 0)
+	_, err := f.marker.WriteAt(fmt.Appendf(nil, markerLayout, markerMagic, markerVersion, f.inode(), f.size, f.format), 0)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package filetarget
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -112,6 +113,27 @@ func TestCrashAtEveryByteLeavesWholeMessages(t *testing.T) {
 			require.Equal(t, strings.Repeat(whole, 2+cut/len(whole)), contents(t, path), "%s cut at %d", f, cut)
 		}
 	}
+}
+
+// The text here is the stored format, and must never change.
+func TestTheMarkerOfVersion1(t *testing.T) {
+	path := tempFile(t)
+	marker := filepath.Join(filepath.Dir(path), ".out.open")
+	require.NoError(t, os.WriteFile(path, []byte("one\ntwo\nthr"), 0o600))
+	info, err := os.Stat(path)
+	require.NoError(t, err)
+	inode := fmt.Sprintf("%20d", info.Sys().(*syscall.Stat_t).Ino)
+	target := newTarget(t, path, format.Lines)
+
+	require.NoError(t, os.WriteFile(marker, []byte("CQFT 2 anything\n"), 0o600))
+	err = target.Send(t.Context(), batch("three"))
+	assert.ErrorIs(t, err, core.ErrUnsupported)
+	assert.True(t, sink.IsHold(err))
+
+	require.NoError(t, os.WriteFile(marker, []byte("CQFT 1 "+inode+"                    4 lines\n"), 0o600))
+	require.NoError(t, target.Send(t.Context(), batch("three")))
+	assert.Equal(t, "one\ntwo\nthree\n", contents(t, path))
+	assert.Equal(t, "CQFT 1 "+inode+"                    8 lines\n", contents(t, marker))
 }
 
 func TestEndOfWholeBehindMessagesLargerThanItsBuffer(t *testing.T) {

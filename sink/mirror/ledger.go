@@ -1,15 +1,16 @@
 package mirror
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"path/filepath"
 
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/queue"
 )
 
 // LedgerName is the file, in the queue's directory, that ties the queue's end to the stream.
@@ -34,9 +35,30 @@ type entry struct {
 	Before, After place
 }
 
-// The ledger has two slots, each an entry and its CRC-32 in a page of its own. They
+// The ledger has two slots, each a record at the start of a page of its own. They
 // are written in turn, so a write that a power cut tears leaves the entry before it.
 const slotSize = 4096
+
+// record is an entry as it is stored. Later versions keep the places of Magic, Version and Checksum.
+type record struct {
+	Magic    [4]byte
+	Version  uint16
+	_        uint16
+	Entry    entry
+	_        [428]byte
+	Checksum uint32
+}
+
+const (
+	recordSize    = 512
+	ledgerVersion = 1
+)
+
+var ledgerMagic = [4]byte([]byte("CQML"))
+
+func checksum(record []byte) uint32 {
+	return crc32.Checksum(record[:recordSize-4], crc32.MakeTable(crc32.Castagnoli))
+}
 
 type ledger struct {
 	file *sys.File
@@ -75,17 +97,22 @@ func newestEntry(dir string) (last entry, err error) {
 	defer file.Close()
 	data, err := file.ReadAt(0, 2*slotSize)
 	for ; len(data) > 0; data = data[min(slotSize, len(data)):] {
-		var e entry
-		if _, err := binary.Decode(data, binary.LittleEndian, &e); err == nil && bytes.HasPrefix(data, e.encode()) && e.Serial > last.Serial {
-			last = e
+		var r record
+		_, short := binary.Decode(data, binary.LittleEndian, &r)
+		switch {
+		case short != nil || r.Magic != ledgerMagic || r.Checksum != checksum(data):
+		case r.Version != ledgerVersion:
+			return entry{}, fmt.Errorf("%q: %w: a ledger of version %d", file.Path(), queue.ErrUnsupported, r.Version)
+		case r.Entry.Serial > last.Serial:
+			last = r.Entry
 		}
 	}
 	return last, err
 }
 
 func (e entry) encode() []byte {
-	b, _ := binary.Append(nil, binary.LittleEndian, e) // fails only for types of no fixed size
-	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+	b, _ := binary.Append(nil, binary.LittleEndian, record{Magic: ledgerMagic, Version: ledgerVersion, Entry: e}) // its size is fixed
+	return binary.LittleEndian.AppendUint32(b[:recordSize-4], checksum(b))
 }
 
 // write makes e the newest entry, durably.

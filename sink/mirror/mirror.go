@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"log/slog"
 	"strings"
 	"sync"
@@ -109,9 +108,7 @@ func Open(dir, url string, opts ...Option) (*Mirror, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadSource, err)
 	}
-	source := fnv.New64a()
-	source.Write([]byte(m.dialer.Name + " " + m.subject))
-	if m.replica, err = openReplica(dir, source.Sum64(), m.start, m.appender); err != nil {
+	if m.replica, err = openReplica(dir, natsconn.Hash(m.dialer.Name+" "+m.subject), m.start, m.appender); err != nil {
 		return nil, err
 	}
 	m.stats.Sequence = m.replica.end.Sequence

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"strconv"
 	"sync"
 	"time"
@@ -80,9 +79,7 @@ func New(url string, opts ...Option) (*Target, error) {
 	if err := errors.Join(natsconn.CheckSubject(t.dialer.Name, false), link.CheckLimits(t.timeout, t.inFlight)); err != nil {
 		return nil, err
 	}
-	h := fnv.New64a()
-	h.Write([]byte(t.dialer.Name))
-	t.idMask = h.Sum64()
+	t.idMask = natsconn.Hash(t.dialer.Name)
 	return t, nil
 }
 

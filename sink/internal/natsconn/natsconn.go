@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"net"
 	"slices"
 	"strings"
@@ -138,4 +139,11 @@ func CheckSubject(subject string, wildcards bool) error {
 		}
 	}
 	return nil
+}
+
+// Hash stands for a name in ledgers and message ids, and so must never change.
+func Hash(name string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(name))
+	return h.Sum64()
 }
