@@ -17,7 +17,7 @@ import (
 
 // Repair copies all that is intact in the queue in dir to a new queue in newDir, and leaves the original alone.
 // Every intact frame keeps its index, named tailers keep their places, and what is lost becomes gaps.
-// A tailer whose position is damaged starts again at the oldest message. Other files, such as dead letters, are copied as they are.
+// A tailer whose position is damaged starts again at the oldest message. Other files, such as dead letters, and links are copied as they are.
 //
 // newDir must be empty or not exist, and appears only when it is complete. progress is as for [Verify].
 func Repair(ctx context.Context, dir, newDir string, progress func(done, total int64)) (Report, error) {
@@ -53,14 +53,13 @@ func checkDestination(dir, newDir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if target, err := filepath.EvalSymlinks(abs); err == nil {
-		abs = target
-		st, _ := sys.Stat(abs)
+	abs = resolve(abs)
+	if st, err := sys.Stat(abs); err == nil {
 		if parent, _ := sys.Stat(filepath.Dir(abs)); st.Device != parent.Device {
 			return "", fmt.Errorf("%q is a mount point, which repair cannot replace: choose a directory inside it", newDir)
 		}
 	}
-	if strings.HasPrefix(abs+"/", dir+"/") {
+	if strings.HasPrefix(abs+"/", resolve(dir)+"/") {
 		return "", fmt.Errorf("%q is in the queue, which repair leaves alone: choose a directory outside it", newDir)
 	}
 	empty := true
@@ -71,6 +70,16 @@ func checkDestination(dir, newDir string) (string, error) {
 		return "", fmt.Errorf("%q is not empty, and repair writes a new queue: %w", newDir, fs.ErrExist)
 	}
 	return abs, nil
+}
+
+// resolve follows the links in as much of an absolute path as exists.
+func resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	} else if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
 }
 
 func (r *Report) rebuild(ctx context.Context, d *store.Dir, path string, progress func(done, total int64)) error {

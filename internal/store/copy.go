@@ -31,15 +31,26 @@ func copyDir(from, to string, mode fs.FileMode, skip func(name string) bool) err
 		if err != nil || skip(name) || strings.HasPrefix(name, tempPrefix) || name == "lost+found" {
 			continue
 		}
-		source, target := filepath.Join(from, name), filepath.Join(to, name)
-		var st sys.Status
-		if st, err = sys.Stat(source); st.Dir {
-			err = copyDir(source, target, mode, func(string) bool { return false })
-		} else if st.Regular {
-			err = copyFile(source, target, mode, st.Size)
+		source := filepath.Join(from, name)
+		if err = copyEntry(source, filepath.Join(to, name), mode); errors.Is(err, fs.ErrNotExist) && !exists(source) {
+			err = nil // deleted since it was listed
 		}
 	}
 	return errors.Join(err, sys.SyncDir(to))
+}
+
+func copyEntry(from, to string, mode fs.FileMode) error {
+	if link, err := sys.CopyLink(from, to); link {
+		return err
+	}
+	st, err := sys.Stat(from)
+	switch {
+	case st.Dir:
+		return copyDir(from, to, mode, func(string) bool { return false })
+	case st.Regular:
+		return copyFile(from, to, mode, st.Size)
+	}
+	return err
 }
 
 func copyFile(from, to string, mode fs.FileMode, size int) error {

@@ -29,8 +29,12 @@ func NewRebuilder(path string, mode fs.FileMode) (*Rebuilder, error) {
 
 // Segment starts the twin of s.
 func (b *Rebuilder) Segment(s *Segment) error {
+	size := s.Capacity // for its appender may still be writing
+	if s.Mark.Sealed {
+		size = min(size, s.Size)
+	}
 	// A gap frame is half as large again as the smallest frame that it can stand for.
-	next, err := b.dir.Prepare(min(layout.CapacityFor(min(s.Size, s.Capacity)*3/2+2*layout.GapFrameSize), layout.MaxCapacity))
+	next, err := b.dir.Prepare(min(layout.CapacityFor(size*3/2+2*layout.GapFrameSize), layout.MaxCapacity))
 	if err != nil {
 		return err
 	}

@@ -104,6 +104,15 @@ func Rename(path, newPath string) error {
 	return call(Call{Op: OpRename, Path: path, NewPath: newPath}, func() error { return unix.Rename(path, newPath) })
 }
 
+// CopyLink makes a symbolic link like the one at path, and reports false if that is not one.
+func CopyLink(path, newPath string) (bool, error) {
+	target, err := os.Readlink(path)
+	if err != nil {
+		return false, nil //nolint:nilerr // the caller's next look at path meets any trouble
+	}
+	return true, call(Call{Op: OpCreate, Path: newPath}, func() error { return unix.Symlink(target, newPath) })
+}
+
 // Remove deletes a file. It is no error if there is none.
 func Remove(path string) error {
 	err := call(Call{Op: OpRemove, Path: path}, func() error { return unix.Unlink(path) })
