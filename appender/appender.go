@@ -65,7 +65,8 @@ type Appender struct {
 	workers   sync.WaitGroup
 }
 
-// Recovery says what Open found at the end of the queue.
+// Recovery is {Unclean bool; CutBytes int64; CutFiles []string}: whether the appender before did not close,
+// how many bytes lay behind its last whole frame, and where those were put aside if there was room.
 type Recovery = store.Recovery
 
 // Open creates the queue if need be, takes the writer's lock, recovers from a crash and starts a new epoch.

@@ -52,9 +52,7 @@ func Info(dir string) (Summary, error) {
 		return s, err
 	}
 	s.First = start.At.Index
-	toMark := store.End
-	toMark.DurableOnly = true
-	if durable, err = d.Seek(toMark, &start); err != nil {
+	if durable, err = d.Seek(store.DurableEnd, &start); err != nil {
 		return s, err
 	}
 	if end, err = d.Seek(store.End, &durable); err != nil {

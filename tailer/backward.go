@@ -16,6 +16,10 @@ func (t *Tailer) Backward() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		b := backward{t: t, yield: yield, end: t.NextIndex()}
 		defer b.park()
+		if err := b.keepToDurable(); err != nil {
+			yield(Message{}, err)
+			return
+		}
 		for b.end > 0 {
 			if err := b.load(); err != nil {
 				yield(Message{}, err)
@@ -49,6 +53,23 @@ type piece struct {
 	run layout.Run
 	at  layout.Place
 	gap *core.GapError
+}
+
+// keepToDurable starts a durable-only tailer, which a move may have taken past the mark, no later than that.
+func (b *backward) keepToDurable() error {
+	if !b.t.durableOnly {
+		return nil
+	}
+	if err := b.t.enter(); err != nil {
+		return err
+	}
+	defer b.t.mu.Unlock()
+	r, err := b.t.dir.Seek(store.DurableEnd, &b.t.reader)
+	if err == nil {
+		b.end = min(b.end, r.At.Index)
+		r.Close()
+	}
+	return err
 }
 
 // load finds the pieces from a known place up to b.end, all of one segment. There are none before the oldest message.

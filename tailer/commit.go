@@ -37,6 +37,9 @@ func (t *Tailer) Commit() error {
 // A message that the tailer has not passed is queue.ErrOutOfRange.
 func (t *Tailer) CommitThrough(p core.Position) error {
 	return t.commit(func() (layout.Saved, error) {
+		if p.Epoch == 0 {
+			return layout.Saved{}, fmt.Errorf("position %v is %w: it has no epoch, so take it from Message.Position", p, core.ErrOutOfRange)
+		}
 		if p.Index >= t.NextIndex() || p.Epoch > t.reader.Seg.Epoch {
 			return layout.Saved{}, fmt.Errorf("position %v is %w: the tailer is at index %d", p, core.ErrOutOfRange, t.NextIndex())
 		}

@@ -10,7 +10,7 @@ import (
 const (
 	handSize = 64
 	// A reader that takes paceCount messages within paceTime, burstPaces times in a row, is in a burst.
-	paceCount  = 512
+	paceCount  = 128
 	paceTime   = paceCount * 250 * time.Nanosecond
 	burstPaces = 8
 	// freshFor is how long messages in hand are given out without another look at the file.

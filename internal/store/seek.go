@@ -22,8 +22,11 @@ func AtIndex(index uint64) Goal { return Goal{Index: index, Millis: math.MaxInt6
 // AtTime is the goal of the first frame at or after a Unix time.
 func AtTime(millis int64) Goal { return Goal{Index: math.MaxUint64, Millis: millis} }
 
-// The goals of the oldest frame, and of the end of the queue.
-var Start, End = AtTime(math.MinInt64), AtIndex(math.MaxUint64)
+// The goals of the oldest frame, of the end of the queue, and of its durable mark.
+var (
+	Start, End = AtTime(math.MinInt64), AtIndex(math.MaxUint64)
+	DurableEnd = Goal{Index: End.Index, Millis: End.Millis, DurableOnly: true}
+)
 
 // allows reports whether every frame before the place p is one to skip.
 func (g Goal) allows(h *layout.Header, p layout.Place) bool {
