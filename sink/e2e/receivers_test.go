@@ -233,6 +233,12 @@ func (c *cable) join(near net.Conn, server string) {
 }
 
 func (c *cable) setCut(cut bool) {
+	if !cut && c.cut { // only the test's goroutine changes it
+		// A connection from the outage may be waiting to be accepted, with a request in it. They are taken in order.
+		last := must(net.Dial("tcp", c.host))
+		_, _ = io.Copy(io.Discard, last)
+		last.Close()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cut = cut; cut {
