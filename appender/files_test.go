@@ -127,19 +127,22 @@ func TestSegmentsAreTheTruth(t *testing.T) {
 }
 
 func TestAnAppenderLeavesAQueueThatTookItsPathAlone(t *testing.T) {
-	dir := testq.Dir(t)
-	moved := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 1}), appender.WithLogger(slog.New(slog.DiscardHandler)))
-	testq.Fill(t, moved, 10)
-	testq.AwaitSpare(t, dir)
-	require.NoError(t, os.Rename(dir, dir+".old"))
-	testq.Write(t, dir, 300, small)
-	for range 2 {
-		_, err := moved.Append(make([]byte, 5000))
-		require.ErrorContains(t, err, "was moved")
-	}
-	require.NoError(t, moved.Close())
-	testq.Expect(t, testq.Tailer(t, dir), 0, 300)
-	assert.Len(t, testq.ReadAll(t, dir+".old"), 10)
+	synctest.Test(t, func(t *testing.T) {
+		dir := testq.Dir(t)
+		moved := testq.Appender(t, dir, small, appender.WithRetention(roll.Retention{MaxBytes: 1}), appender.WithLogger(slog.New(slog.DiscardHandler)))
+		testq.Fill(t, moved, 10)
+		synctest.Wait() // a trim looks at the path only as it starts
+		require.NoError(t, os.Rename(dir, dir+".old"))
+		testq.Write(t, dir, 300, small)
+		time.Sleep(time.Minute)
+		for range 2 {
+			_, err := moved.Append(make([]byte, 5000))
+			require.ErrorContains(t, err, "was moved")
+		}
+		require.NoError(t, moved.Close())
+		testq.Expect(t, testq.Tailer(t, dir), 0, 300)
+		assert.Len(t, testq.ReadAll(t, dir+".old"), 10)
+	})
 }
 
 func TestACutWakeFileDoesNoHarm(t *testing.T) {

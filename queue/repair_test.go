@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 )
@@ -102,4 +105,48 @@ func TestRepairLeavesNothingWhenItCannotFinish(t *testing.T) {
 	left, err := os.ReadDir(parent)
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+func TestNoLinkLeadsRepairIntoTheQueue(t *testing.T) {
+	dir, link := testq.Dir(t), filepath.Join(t.TempDir(), "link")
+	testq.Write(t, dir, 5)
+	require.NoError(t, os.Symlink(dir, link))
+	for from, parent := range map[string]string{link: dir, dir: link} {
+		_, err := queue.Repair(t.Context(), from, filepath.Join(parent, "new", "q"), nil)
+		assert.ErrorContains(t, err, "is in the queue")
+	}
+	assert.NoDirExists(t, filepath.Join(dir, "new"))
+}
+
+func TestRepairCopiesLinksAsLinks(t *testing.T) {
+	dir, repaired := testq.Dir(t), testq.Dir(t)
+	testq.Write(t, dir, 5)
+	links := map[string]string{"dangling": "gone.cq", "up": ".."}
+	for name, target := range links {
+		require.NoError(t, os.Symlink(target, filepath.Join(dir, name)))
+	}
+	_, err := queue.Repair(t.Context(), dir, repaired, nil)
+	require.NoError(t, err)
+	for name, want := range links {
+		target, err := os.Readlink(filepath.Join(repaired, name))
+		require.NoError(t, err)
+		assert.Equal(t, want, target)
+	}
+}
+
+func TestRepairKeepsUpWithASegmentThatGrows(t *testing.T) {
+	dir, repaired := testq.Dir(t), testq.Dir(t)
+	a := testq.Appender(t, dir, appender.WithSegmentSize(16<<20))
+	testq.Fill(t, a, 10)
+	testq.AwaitSpare(t, dir)
+	var grow sync.Once
+	t.Cleanup(sys.Intercept(func(c sys.Call, do func() error) error {
+		if c.Op == sys.OpCreate && strings.Contains(c.Path, ".partial-") { // by now Repair has seen the segment's size
+			grow.Do(func() { testq.Fill(t, a, 20_000) })
+		}
+		return do()
+	}))
+	_, err := queue.Repair(t.Context(), dir, repaired, nil)
+	require.NoError(t, err)
+	testq.Expect(t, testq.Tailer(t, repaired), 0, 20_010)
 }

@@ -35,6 +35,7 @@ func TestNamedTailerResumesAfterItsCommit(t *testing.T) {
 	testq.Expect(t, r, 7, 200)
 	require.NoError(t, r.CommitThrough(queue.Position{Epoch: msg.Position().Epoch, Index: 120}))
 	require.ErrorIs(t, r.CommitThrough(queue.Position{Epoch: msg.Position().Epoch, Index: 200}), queue.ErrOutOfRange)
+	require.ErrorIs(t, r.CommitThrough(queue.Position{Index: 150}), queue.ErrOutOfRange)
 	testq.Expect(t, reopen(r), 121, 300)
 
 	testq.Expect(t, testq.Tailer(t, dir, tailer.Named("другой")), 0, 300)

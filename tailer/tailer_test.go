@@ -3,6 +3,7 @@ package tailer_test
 import (
 	"context"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"testing"
@@ -115,6 +116,11 @@ func TestDurableOnly(t *testing.T) {
 	testq.Fill(t, a, 20)
 	require.NoError(t, r.MoveTo(1014))
 	testq.ExpectEnd(t, r)
+	older, stop := iter.Pull2(r.Backward())
+	newest, err, _ := older()
+	stop()
+	require.NoError(t, err)
+	assert.EqualValues(t, 999, newest.Index)
 	time.AfterFunc(5*time.Millisecond, func() { assert.NoError(t, a.Sync()) })
 	msg, err := r.Next(t.Context())
 	require.NoError(t, err)
