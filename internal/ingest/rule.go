@@ -40,7 +40,8 @@ var timestampPattern = sync.OnceValue(func() *regexp.Regexp {
 		clock = `\d\d?:\d\d`
 		level = `(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|SEVERE|CRITICAL|FATAL)`
 	)
-	return regexp.MustCompile(`^(?:\x1b\[[\d;]*m)*(?:<\d+>(?:\d )?|\[?` + level + ` *[]:]? *|[DIWEF], |time=|ts=)?[[("]?(?:` + strings.Join([]string{
+	// With one anchor around all of it, the engine tries no other start.
+	return regexp.MustCompile(`^(?:(?:\x1b\[[\d;]*m)*(?:<\d+>(?:\d )?|\[?` + level + ` *[]:]? *|[DIWEF], |time=|ts=)?[[("]?(?:` + strings.Join([]string{
 		`\d{4}[-/.]\d\d?[-/.]\d\d?`,                                            // 2027-01-31
 		`\d\d?[-/.]\d\d?[-/.]\d{2,4},?[T ]+` + clock,                           // 27/01/31 14:05, 1/31/2027 2:05
 		`\d{6,8}[T _-](?:\d{6}|` + clock + `)`,                                 // 270131 140500
@@ -48,7 +49,7 @@ var timestampPattern = sync.OnceValue(func() *regexp.Regexp {
 		`(?:[A-Z][a-z]{2},? )?\d\d?[-/ ]` + month + `[-/ ]\d{2,4}[: ]` + clock, // 31/Jan/2027:14:05
 		`(?:[IWEF]\d{4,8} )?` + clock + `:\d\d`,                                // 14:05:00, I0131 14:05:00
 		`\d{10}(?:\d{3})?[]. ,:\t]`,                                            // Unix time
-	}, "|") + `)|^\[ *\d+\.\d{6}]`) // the kernel's
+	}, "|") + `)|\[ *\d+\.\d{6}])`) // the kernel's
 })
 
 func (r *Rule) starts(line []byte) bool {
