@@ -114,7 +114,7 @@ func (b *Rebuilder) end(next uint64, link layout.Link) error {
 // Finish ends the queue at index next, and gives it the named tailers. One whose place is unknown starts at the oldest message.
 func (b *Rebuilder) Finish(next uint64, tailers []Named) error {
 	if b.w == nil {
-		return errors.New("no segment has a sound header, so nothing can be saved")
+		return errors.New("no segment has a sound header, or a trim deleted each before it was read: nothing was saved")
 	}
 	if err := b.end(next, layout.Link{}); err != nil {
 		return err
