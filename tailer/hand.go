@@ -17,6 +17,8 @@ const (
 	freshFor = 2 * time.Millisecond
 )
 
+var origin = time.Now()
+
 // hand holds messages that are verified and not all given out.
 //
 // Guarding against a file that was cut costs more than the rest of a read, so a burst verifies a handful under
@@ -30,7 +32,7 @@ type hand struct {
 	msgs  [handSize]layout.Message
 
 	taken  int // since paced
-	paced  time.Time
+	paced  time.Duration
 	streak int
 	timer  *time.Timer
 	timed  atomic.Bool
@@ -55,8 +57,8 @@ func (h *hand) hold(n int) {
 		h.fresh.Store(0)
 	}
 	if h.taken += n; h.taken >= paceCount {
-		now := time.Now()
-		if h.streak = min(h.streak+1, 2*burstPaces); now.Sub(h.paced) > paceTime {
+		now := time.Since(origin) // half the cost of time.Now
+		if h.streak = min(h.streak+1, 2*burstPaces); now-h.paced > paceTime {
 			h.streak /= 2 // one page fault does not end a burst
 		}
 		h.taken, h.paced = 0, now
