@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/dump"
 	"github.com/chronq/chronq/internal/screen"
 )
@@ -23,9 +24,11 @@ func printf(format string, args ...any) error {
 }
 
 func printJSON[T any](value T) error {
-	encoder := json.NewEncoder(stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	doc, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return printf("%s\n", codec.EscapeHidden(doc))
 }
 
 // notef tells the user something on standard error. Lines after the first are indented.

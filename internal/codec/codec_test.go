@@ -44,6 +44,17 @@ func TestJSONLine(t *testing.T) {
 	}
 }
 
+func TestEscapeHidden(t *testing.T) {
+	const text = "\\\u202e é\x7f\u009b\U000e0041\n"
+	doc, err := json.MarshalIndent([]string{text}, "", " ")
+	require.NoError(t, err)
+	doc = EscapeHidden(doc)
+	assert.Equal(t, "[\n "+`"\\\u202e é\u007f\u009b\udb40\udc41\n"`+"\n]", string(doc))
+	var back []string
+	require.NoError(t, json.Unmarshal(doc, &back))
+	assert.Equal(t, []string{text}, back)
+}
+
 func TestNoFormatCharacterButAJoinerIsLeftBare(t *testing.T) {
 	for r := rune(0xa0); r <= unicode.MaxRune; r++ {
 		if want := unicode.In(r, unicode.Cf, unicode.Zl, unicode.Zp) && r != '\u200c' && r != '\u200d'; want != hidden(r) {

@@ -60,7 +60,7 @@ func appendEscaped(dst, s []byte) (_ []byte, ok bool) {
 		if r == utf8.RuneError && size == 1 {
 			return dst, false
 		}
-		if r >= 0xa0 && !hidden(r) {
+		if bare(r) {
 			i += size
 			continue
 		}
@@ -76,14 +76,34 @@ func appendEscaped(dst, s []byte) (_ []byte, ok bool) {
 		case '\t':
 			dst = append(dst, '\\', 't')
 		default:
-			for _, u := range utf16.AppendRune(make([]uint16, 0, 2), r) {
-				const hex = "0123456789abcdef"
-				dst = append(dst, '\\', 'u', hex[u>>12], hex[u>>8&15], hex[u>>4&15], hex[u&15])
-			}
+			dst = appendCodeUnits(dst, r)
 		}
 	}
 	return append(dst, s...), true
 }
+
+// EscapeHidden takes what package json wrote, and adds the escapes that a message's text would get beyond those.
+func EscapeHidden(doc []byte) (out []byte) {
+	for _, r := range string(doc) {
+		if r < 0x7f || bare(r) {
+			out = utf8.AppendRune(out, r)
+		} else {
+			out = appendCodeUnits(out, r)
+		}
+	}
+	return out
+}
+
+func appendCodeUnits(dst []byte, r rune) []byte {
+	const hex = "0123456789abcdef"
+	for _, u := range utf16.AppendRune(make([]uint16, 0, 2), r) {
+		dst = append(dst, '\\', 'u', hex[u>>12], hex[u>>8&15], hex[u>>4&15], hex[u&15])
+	}
+	return dst
+}
+
+// bare reports whether r is beyond ASCII, and needs no escape.
+func bare(r rune) bool { return r >= 0xa0 && !hidden(r) }
 
 // hidden reports whether r ends a line for some readers, or is invisible or changes the direction
 // of text in a terminal. Joiners are left alone: they are part of emoji and of several scripts.

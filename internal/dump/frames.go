@@ -77,9 +77,12 @@ type frameJSON struct {
 }
 
 func (j *frameJSON) append(dst []byte, f queue.Frame) []byte {
-	if f.File != j.file || !f.Time.Equal(j.time) {
-		j.file, j.time, j.timeText = f.File, f.Time, codec.AppendTime(j.timeText[:0], f.Time)
-		j.fileText, _ = json.Marshal(f.File) // a string cannot fail
+	if f.File != j.file {
+		quoted, _ := json.Marshal(f.File) // a string cannot fail
+		j.file, j.fileText = f.File, codec.EscapeHidden(quoted)
+	}
+	if j.timeText == nil || !f.Time.Equal(j.time) {
+		j.time, j.timeText = f.Time, codec.AppendTime(j.timeText[:0], f.Time)
 	}
 	dst = append(append(dst, `{"file":`...), j.fileText...)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), f.Offset, 10)
