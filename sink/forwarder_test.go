@@ -331,7 +331,7 @@ func TestDeadLetters(t *testing.T) {
 func TestGapsAreReportedAndPassed(t *testing.T) {
 	for _, lane := range []string{"live", "resent"} {
 		t.Run(lane, func(t *testing.T) {
-			var log logBuffer
+			var log testq.Buffer
 			q, r := feedAt(t, t.TempDir(), appender.WithSegmentSize(4096)), record(nil)
 			q.catchUp(r)
 			if q.count(1000); lane == "resent" {
@@ -347,7 +347,7 @@ func TestGapsAreReportedAndPassed(t *testing.T) {
 				}
 			}
 
-			st := q.catchUp(r, log.option())
+			st := q.catchUp(r, WithLogger(log.Logger()))
 			assert.Equal(t, want, r.all())
 			assert.EqualValues(t, 1000-len(want), st.Skipped)
 			assert.Equal(t, 2, strings.Count(log.String(), "deleted"))
@@ -380,8 +380,8 @@ func TestMessagesThatReuseLostIndexesAreForwarded(t *testing.T) {
 			q.a = testq.Appender(t, q.dir)
 			q.append("new 3", "new 4", "new 5", "new 6")
 
-			var log logBuffer
-			q.catchUp(r, log.option())
+			var log testq.Buffer
+			q.catchUp(r, WithLogger(log.Logger()))
 			assert.Equal(t, want, r.all())
 			assert.False(t, r.calls()[len(r.calls())-1].Resent)
 			assert.Contains(t, log.String(), "going on from index 3")
@@ -464,10 +464,10 @@ func TestCatchUpSaysWhenCloseStoppedItShort(t *testing.T) {
 }
 
 func TestDeadLettersAreEachLoggedAndAsPrivateAsTheQueue(t *testing.T) {
-	var log logBuffer
+	var log testq.Buffer
 	q := newFeed(t, appender.WithFileMode(0o600))
 	q.count(3)
-	q.catchUp(refuse("0", "1", "2"), log.option())
+	q.catchUp(refuse("0", "1", "2"), WithLogger(log.Logger()))
 	assert.Equal(t, 3, strings.Count(log.String(), "bad request"))
 	stat, err := os.Stat(testq.Segments(t, filepath.Join(q.dir, "dead", "f"))[0])
 	require.NoError(t, err)

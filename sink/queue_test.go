@@ -176,8 +176,8 @@ func TestTheQuickPathsKeepTheLimits(t *testing.T) {
 
 func TestAFullDiskIsAnOutage(t *testing.T) {
 	dir, full := testq.Dir(t), failCalls(t, syscall.ENOSPC, sys.OpReserve, sys.OpCreate)
-	var log logBuffer
-	s := openTestSink(t, dir, log.option())
+	var log testq.Buffer
+	s := openTestSink(t, dir, WithLogger(log.Logger()))
 	full.Store(true)
 	var want []string
 	for _, n := range numbers(0, 5000) {
@@ -309,9 +309,9 @@ func logThroughAFullDisk(t *testing.T, dir, way string) {
 }
 
 func TestTheAppendersLogGoesTheSameWay(t *testing.T) {
-	var log logBuffer
+	var log testq.Buffer
 	dir, broken := testq.Dir(t), failCalls(t, syscall.EIO, sys.OpSync, sys.OpSyncRange)
-	s := openTestSink(t, dir, log.option(), WithAppender(appender.WithSyncInterval(ms)))
+	s := openTestSink(t, dir, WithLogger(log.Logger()), WithAppender(appender.WithSyncInterval(ms)))
 	broken.Store(true)
 	emit(t, s, "a")
 	eventually(t, "the failed sync is logged", func() bool { return strings.Contains(log.String(), "input/output error") })

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/internal/testq"
 )
 
 func defaultSchedule(t *testing.T, opts ...Option) schedule {
@@ -180,11 +182,11 @@ func TestFallback(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(start))
 	})
 	inBubble(t, "one that hangs costs a single timeout, and is logged", func(t *testing.T) {
-		var log logBuffer
+		var log testq.Buffer
 		release, start := make(chan struct{}), time.Now()
 		defer close(release)
 		hangs := TargetFunc(func(context.Context, Batch) error { <-release; return nil })
-		s := newTestSink(t, TargetFunc(stuck), WithBatchSize(1), WithListener(Fallback(hangs, time.Second)), log.option())
+		s := newTestSink(t, TargetFunc(stuck), WithBatchSize(1), WithListener(Fallback(hangs, time.Second)), WithLogger(log.Logger()))
 		emit(t, s, numbers(0, 100)...)
 		require.Error(t, s.Close(cancelled()))
 		assert.Equal(t, time.Second+grace, time.Since(start))
@@ -194,9 +196,9 @@ func TestFallback(t *testing.T) {
 
 func TestLog(t *testing.T) {
 	inBubble(t, "it is rate-limited and holds no payloads", func(t *testing.T) {
-		var log logBuffer
+		var log testq.Buffer
 		r := record(down)
-		s := newTestSink(t, r, log.option(), WithRetry(time.Second, time.Second, time.Second), WithBufferingTime(0),
+		s := newTestSink(t, r, WithLogger(log.Logger()), WithRetry(time.Second, time.Second, time.Second), WithBufferingTime(0),
 			WithListener(func(Batch, error) error { panic("boom") }))
 		emit(t, s, "secret")
 		pass(25500 * time.Millisecond)

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -25,26 +23,8 @@ type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
 	stdin          io.WriteCloser
-	stdout, stderr output
+	stdout, stderr testq.Buffer
 	ended          chan struct{}
-}
-
-// output collects what a process prints, and may be read meanwhile.
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }
 
 // start runs qdump with pipes for its three streams.
@@ -123,7 +103,7 @@ func waitFor(t *testing.T, what string, happened func() bool) {
 	require.Eventually(t, happened, patience, 2*time.Millisecond, what)
 }
 
-func waitForText(t *testing.T, o *output, text string) {
+func waitForText(t *testing.T, o *testq.Buffer, text string) {
 	t.Helper()
 	waitFor(t, "the output holds "+text, func() bool { return strings.Contains(o.String(), text) })
 }

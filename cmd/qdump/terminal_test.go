@@ -19,7 +19,7 @@ import (
 type terminal struct {
 	*process
 	keys, device *os.File
-	screen       output
+	screen       testq.Buffer
 	mode         *term.State // before qdump started
 }
 

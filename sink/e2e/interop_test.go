@@ -36,7 +36,7 @@ func subscribe(t *testing.T, broker *testserver.Mosquitto) func() []arrival {
 	args := []string{"-h", host, "-p", port, "-t", "live", "-t", "late", "-q", "1", "-c", "-i", "reader", "-v"}
 	out, err := exec.Command("mosquitto_sub", append(args, "-E")...).CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	var lines text
+	var lines testq.Buffer
 	sub := exec.CommandContext(t.Context(), "mosquitto_sub", args...)
 	sub.Stdout = &lines
 	require.NoError(t, sub.Start())

@@ -55,28 +55,10 @@ func eventually(t *testing.T, condition func() bool, about ...any) {
 	require.Eventually(t, condition, testserver.Patience, 2*time.Millisecond, about...)
 }
 
-// text collects output that another goroutine reads.
-type text struct {
-	mu sync.Mutex
-	b  strings.Builder
-}
-
-func (x *text) Write(p []byte) (int, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.b.Write(p)
-}
-
-func (x *text) String() string {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.b.String()
-}
-
 type process struct {
 	t      *testing.T
 	cmd    *exec.Cmd
-	stderr text
+	stderr testq.Buffer
 	exited chan struct{}
 }
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"context"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -87,8 +86,8 @@ func TestMirrorResumesAcrossDeletedMessages(t *testing.T) {
 
 	h.publish(t, "live", "7", "8", "9")
 	require.NoError(t, h.stream.Purge(t.Context(), jetstream.WithPurgeSequence(9)))
-	var log text
-	assert.Equal(t, mirror.Stats{Mirrored: 1, Missing: 2, Sequence: 9}, h.mustCatchUp(t, dir, mirror.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))))
+	var log testq.Buffer
+	assert.Equal(t, mirror.Stats{Mirrored: 1, Missing: 2, Sequence: 9}, h.mustCatchUp(t, dir, mirror.WithLogger(log.Logger())))
 	assert.Contains(t, log.String(), "count=2 from=7")
 	assert.Equal(t, mirror.Stats{Sequence: 9}, h.mustCatchUp(t, dir))
 	assert.Equal(t, []string{"2", "4", "", "\x00\xff\n", "9"}, testq.ReadAll(t, dir))

@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -148,8 +147,8 @@ func TestMirrorWaitsOutAFullDisk(t *testing.T) {
 	h, dir := newHub(t), testq.Dir(t)
 	h.publish(t, "live", "small")
 	h.mustCatchUp(t, dir)
-	var log text
-	m, err := mirror.Open(dir, h.url("S"), mirror.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	var log testq.Buffer
+	m, err := mirror.Open(dir, h.url("S"), mirror.WithLogger(log.Logger()))
 	require.NoError(t, err)
 	var full atomic.Bool
 	full.Store(true)
