@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
@@ -233,4 +235,33 @@ func TestBadOptionsAndPaths(t *testing.T) {
 	_, err = appender.Open("")
 	assert.ErrorContains(t, err, "empty")
 	testq.Write(t, filepath.Join(t.TempDir(), "with", "new", "parents"), 1)
+}
+
+// A tailer that waits at the end frame of a file cut to size would take a half-rewritten one for damage.
+func TestRecoveryKeepsTheEndFrameOfAnUnfinishedClose(t *testing.T) {
+	dir, clock := testq.Dir(t), testq.NewClock(time.Now())
+	a := testq.Appender(t, dir, appender.WithClock(clock.Now), appender.WithSyncOnRequest())
+	testq.Fill(t, a, 3)
+	// This gives the end frame a later time than recovery would.
+	clock.Add(time.Millisecond)
+	_, err := a.AppendInPlace(1, func([]byte) (int, error) { return 0, fs.ErrInvalid })
+	require.ErrorIs(t, err, fs.ErrInvalid)
+	restore := sys.Intercept(func(c sys.Call, do func() error) error {
+		if c.Op == sys.OpSyncRange && strings.HasPrefix(c.Path, dir) {
+			return syscall.EIO
+		}
+		return do()
+	})
+	err = a.Close()
+	restore()
+	require.ErrorIs(t, err, syscall.EIO)
+
+	endFrame := func() []byte {
+		b, err := os.ReadFile(testq.Segments(t, dir)[0])
+		require.NoError(t, err)
+		return b[len(b)-layout.EndFrameSize:]
+	}
+	before := endFrame()
+	assert.True(t, testq.Appender(t, dir).Recovered().Unclean)
+	assert.Equal(t, before, endFrame())
 }

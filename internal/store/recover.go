@@ -37,6 +37,7 @@ type unsynced struct {
 	name     roll.Name
 	from, to layout.Place
 	ended    bool // an end frame lies at to
+	final    bool // and it ends the epoch
 }
 
 // Recover seals the queue at its last whole frame. The caller holds the appender's lock.
@@ -98,6 +99,7 @@ func (d *Dir) survey(names []roll.Name, e *Ending) (parts []unsynced, err error)
 		var f layout.Frame
 		part.to, f, part.ended, err = s.walk(part.from, func(*layout.Frame) {})
 		if part.ended {
+			part.final = !f.Link.Follows
 			next, err = s.successor(&f)
 		}
 		s.Close()

@@ -30,7 +30,8 @@ func (d *Dir) seal(parts []unsynced) error {
 		if err := tail.rewrite(part); err != nil {
 			return err
 		}
-		if i == len(parts)-1 {
+		// A tailer may be waiting at an end frame, and would take a half-rewritten one for damage.
+		if i == len(parts)-1 && !part.final {
 			if tail, err = tail.End(part.to, layout.Link{}); err != nil {
 				return err
 			}
