@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -175,6 +176,27 @@ func TestASegmentCutUnderTheAppenderIsAnError(t *testing.T) {
 		require.ErrorIs(t, err, queue.ErrFailed)
 		require.ErrorIs(t, a.Sync(), queue.ErrFailed)
 		require.ErrorContains(t, a.Close(), "cut short")
+	}
+}
+
+func TestACutIsNotHiddenByTheAppendersOwnResizing(t *testing.T) {
+	testq.SkipIfEmulated(t, "its faults have no address")
+	for name, op := range map[string]sys.Op{"growing": sys.OpReserve, "sealing": sys.OpTruncate} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			a := testq.Appender(t, dir, appender.WithSyncOnRequest())
+			testq.Fill(t, a, 1000)
+			segment := testq.Segments(t, dir)[0]
+			var cut sync.Once
+			t.Cleanup(sys.Intercept(func(c sys.Call, do func() error) error {
+				if c.Op == op && c.Path == segment {
+					cut.Do(func() { assert.NoError(t, os.Truncate(segment, 0)) })
+				}
+				return do()
+			}))
+			_, err := a.Append(make([]byte, 32<<20))
+			require.ErrorContains(t, errors.Join(err, a.Close()), "cut short")
+		})
 	}
 }
 

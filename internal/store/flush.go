@@ -23,9 +23,12 @@ type Tail struct {
 func Flush(tails []Tail) error {
 	listed := true
 	for _, t := range tails {
-		err := t.intact()
-		if err == nil && t.Upto.Sealed {
+		var err error
+		if t.Upto.Sealed {
 			err = t.shrink(t.Upto.End())
+		}
+		if err == nil {
+			err = t.intact()
 		}
 		if err == nil {
 			err = t.syncFrames()

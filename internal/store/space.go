@@ -20,13 +20,23 @@ func (w *Writer) Reserve(size int) error {
 	if size <= have || w.finished {
 		return nil
 	}
-	if err := w.intact(); err != nil {
-		return err // growing it again would hide the cut
+	if err := w.beforeResize(); err != nil {
+		return err
 	}
 	if err := w.File.Reserve(have, size); err != nil {
 		return err
 	}
 	w.reserved.Store(int64(size))
+	return nil
+}
+
+// beforeResize keeps a change of size from hiding a cut. One that comes after the check leaves
+// zeros in a file of the right size, so it notes a recent frame for intact to look for.
+func (w *Writer) beforeResize() error {
+	if err := w.intact(); err != nil {
+		return err
+	}
+	w.witness.Store(w.lastEntry.Load())
 	return nil
 }
 
@@ -39,10 +49,18 @@ func (w *Writer) intact() error {
 		return err
 	case st.Deleted:
 		return fmt.Errorf("%q was deleted while it was being written", w.Path())
-	case st.Size < have:
+	case st.Size < have || w.lostWitness():
 		return fmt.Errorf("%q: %w", w.Path(), sys.ErrFault)
 	}
 	return nil
+}
+
+func (w *Writer) lostWitness() (lost bool) {
+	offset := int(w.witness.Load())
+	if offset == 0 {
+		return false
+	}
+	return sys.Guard(func() { lost = layout.Word(w.Mem, offset) == 0 }) != nil || lost
 }
 
 // UseHugePages sets the size of the pages from offset on. Huge ones are much cheaper for each byte, but a sync writes each whole.
@@ -101,6 +119,9 @@ func (w *Writer) finish(f func() error) error {
 // shrink gives back what the ended segment did not use.
 func (w *Writer) shrink(size int) error {
 	return w.finish(func() error {
+		if err := w.beforeResize(); err != nil {
+			return err
+		}
 		page := os.Getpagesize()
 		if from, to := roundUp(layout.EntryOffset(layout.Entries(size)), page), w.Start().Offset/page*page; from < to {
 			w.Release(from, to)

@@ -27,6 +27,7 @@ type Writer struct {
 
 	sizing   sync.Mutex   // held while the file's size changes
 	reserved atomic.Int64 // the file's size; there are blocks under all of it
+	witness  atomic.Int64 // the offset of a frame from before the last change of size, or 0
 	finished bool         // cut to its final size, or closed; set under both locks
 
 	touching sync.RWMutex // shared by those who touch pages
