@@ -90,6 +90,7 @@ func after(p *parcel, i int) queue.Position {
 func (l *lanes) advance(p *parcel, n int) {
 	if next := after(p, p.done+n-1); l.current == &l.live {
 		l.progress.liveDone(next)
+		l.liveErr = nil
 	} else {
 		l.progress.resentDone(next.Index)
 	}
@@ -127,6 +128,9 @@ func (l *lanes) failed(p *parcel, reason error, r retry) (wait bool) {
 		return false
 	}
 	if l.current == &l.live {
+		if l.elsewhere {
+			l.liveErr = reason
+		}
 		if next := after(p, p.count-1); repeated {
 			l.progress.heldUp(next) // one range, however long the outage
 		} else {

@@ -42,6 +42,7 @@ type Forwarder struct {
 	meter    meter
 	stats    ForwarderStats
 	errs     [2]error // of the last attempt on each route; changed only by the loop
+	liveErr  error    // of the live lane's last attempt, if resent messages go elsewhere and so cannot clear it
 	running  *run
 
 	probeMu sync.Mutex
@@ -97,9 +98,10 @@ func NewForwarder(dir, name string, t Target, opts ...Option) (*Forwarder, error
 	f.report = newReporter(c, f.Stall, slog.String("queue", dir), slog.String("forwarder", name))
 	f.deadLetters = newQueueWriter(cmp.Or(c.deadLetters, filepath.Join(dir, "dead", name)), f.report,
 		appender.WithFileMode(source.Mode&0o666|0o600)) // as private as the messages
+	elsewhere := resends || c.resendTarget != nil
 	f.lanes = lanes{
 		Forwarder: f, batching: c.batching, catchingUp: true, liveTurn: c.priority == LiveFirst,
-		apart: c.resendQueue && (resends || c.resendTarget != nil), routes: [2]route{{schedule: c.schedule}, {schedule: c.schedule}},
+		elsewhere: elsewhere, apart: c.resendQueue && elsewhere, routes: [2]route{{schedule: c.schedule}, {schedule: c.schedule}},
 	}
 	f.loop = loop{source: &f.lanes, report: f.report, refusalLimit: c.refusalLimit}
 	if err := f.start(name); err != nil {

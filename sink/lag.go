@@ -34,8 +34,11 @@ func (f *Forwarder) snapshot() (st ForwarderStats, lowest uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	st = f.stats
-	if st.Err = cmp.Or(f.errs[:]...); IsHold(f.errs[resendWay]) {
-		st.Err = f.errs[resendWay]
+	st.Err = cmp.Or(f.errs[:]...)
+	for _, err := range []error{f.liveErr, f.errs[resendWay]} {
+		if IsHold(err) {
+			st.Err = err
+		}
 	}
 	st.Failures, st.Lag = f.loop.failures.Load(), f.progress.lag(end)
 	st.Stall = f.meter.verdict(time.Now(), st.Lag)

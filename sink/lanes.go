@@ -32,6 +32,7 @@ type lanes struct {
 	marked        []Message // the backlog's messages with the resend field set
 	markedData    []byte
 
+	elsewhere bool // there is a resend destination
 	// With the resend queue and a resend destination the lanes are apart: that destination
 	// has the second route, and while it fails the backlog rests and the live lane goes on.
 	apart     bool

@@ -356,3 +356,20 @@ func TestAFailingResendDestinationHoldsUpOnlyTheBacklog(t *testing.T) {
 		assert.ElementsMatch(t, numbers(0, int(q.a.NextIndex())), append(late.acked(), live.acked()...))
 	})
 }
+
+func TestAHoldOutlastsSuccessAtAnotherDestination(t *testing.T) {
+	for name, opts := range map[string][]Option{"in one line": nil, "with the resend queue": {WithResendQueue()}} {
+		t.Run(name, func(t *testing.T) {
+			q, live, late := newFeed(t), record(failFirst(Hold(errDown))), record(nil)
+			f := q.forwarder(live, append(opts, WithResendTarget(late), WithBufferingTime(0))...)
+			defer q.run(f)()
+			q.count(1)
+			eventually(t, "it is resent", func() bool { return f.Stats().Resent == 1 })
+			assert.True(t, IsHold(f.Stats().Err))
+			q.count(1)
+			eventually(t, "the usual destination takes one", func() bool { return f.Stats().Sent == 2 })
+			assert.Equal(t, "1", lanesOf(live))
+			assert.NoError(t, f.Stats().Err)
+		})
+	}
+}
