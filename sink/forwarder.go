@@ -98,10 +98,9 @@ func NewForwarder(dir, name string, t Target, opts ...Option) (*Forwarder, error
 	f.report = newReporter(c, f.Stall, slog.String("queue", dir), slog.String("forwarder", name))
 	f.deadLetters = newQueueWriter(cmp.Or(c.deadLetters, filepath.Join(dir, "dead", name)), f.report,
 		appender.WithFileMode(source.Mode&0o666|0o600)) // as private as the messages
-	elsewhere := resends || c.resendTarget != nil
 	f.lanes = lanes{
 		Forwarder: f, batching: c.batching, catchingUp: true, liveTurn: c.priority == LiveFirst,
-		elsewhere: elsewhere, apart: c.resendQueue && elsewhere, routes: [2]route{{schedule: c.schedule}, {schedule: c.schedule}},
+		elsewhere: resends || c.resendTarget != nil, routes: [2]route{{schedule: c.schedule}, {schedule: c.schedule}},
 	}
 	f.loop = loop{source: &f.lanes, report: f.report, refusalLimit: c.refusalLimit}
 	if err := f.start(name); err != nil {

@@ -33,9 +33,6 @@ type lanes struct {
 	markedData    []byte
 
 	elsewhere bool // there is a resend destination
-	// With the resend queue and a resend destination the lanes are apart: that destination
-	// has the second route, and while it fails the backlog rests and the live lane goes on.
-	apart     bool
 	routes    [2]route
 	restUntil time.Time
 
@@ -60,9 +57,13 @@ func (l *lanes) run(ctx context.Context, goal uint64) error {
 // once reports whether the run is a CatchUp.
 func (l *lanes) once() bool { return l.goal != math.MaxUint64 }
 
+// apart reports whether the resend destination has the second route.
+// Then, while it fails, the backlog rests and the live lane goes on.
+func (l *lanes) apart() bool { return l.config.resendQueue && l.elsewhere }
+
 // way returns the number of the current lane's route.
 func (l *lanes) way() int {
-	if l.apart && l.current == &l.backlog {
+	if l.apart() && l.current == &l.backlog {
 		return resendWay
 	}
 	return usualWay
@@ -75,7 +76,7 @@ func (l *lanes) failing() bool { return l.errs[l.way()] != nil }
 
 // liveOpen reports whether the live lane may be read and sent.
 func (l *lanes) liveOpen() bool {
-	return len(l.progress.Pending) == 0 || l.config.resendQueue && (l.apart || !l.failing()) && l.progress.hasRoomForOutage()
+	return len(l.progress.Pending) == 0 || l.config.resendQueue && (l.apart() || !l.failing()) && l.progress.hasRoomForOutage()
 }
 
 func (l *lanes) take(ctx context.Context) (*parcel, error) {
