@@ -18,7 +18,7 @@ test:
 
 # The fallbacks that macOS and other processors get.
 test-portable:
-	go test -tags portable $(CORE) ./fuzz ./sink ./internal/match
+	go test -tags portable $(CORE) ./fuzz ./sink ./cmd/qdump/internal/match
 
 test-race:
 	go test -race -timeout 30m ./...

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/chronq/chronq/internal/dump"
-	"github.com/chronq/chronq/internal/screen"
+	"github.com/chronq/chronq/cmd/qdump/internal/dump"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/queue"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/cmd/qdump/internal/ingest"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/ingest"
-	"github.com/chronq/chronq/internal/screen"
-	"github.com/chronq/chronq/internal/spell"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 )
@@ -102,7 +102,7 @@ func (a *appendCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	stopBar := func() {}
 	if total > 0 {
-		stopBar = stderr.Progress("appending", spell.Size, func() (int64, int64) { return a.job.BytesRead(), total })
+		stopBar = stderr.Progress("appending", humanize.Size, func() (int64, int64) { return a.job.BytesRead(), total })
 	}
 	err = a.job.Store(reading, files, s, total > 0)
 	stopBar()
@@ -111,12 +111,12 @@ func (a *appendCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil && !errors.Is(err, context.Canceled) {
 		kept := "Nothing was stored."
 		if stored > 0 {
-			kept = fmt.Sprintf("Stored the %s before it.", spell.Plural(stored, "message"))
+			kept = fmt.Sprintf("Stored the %s before it.", humanize.Plural(stored, "message"))
 		}
 		return advised(err, "%s", strings.TrimSpace(kept+"\n"+inputAdvice(err, dir)))
 	}
 	if screen.IsTerminal(os.Stderr) {
-		notef("appended %s to %s", spell.Plural(stored, "message"), dir)
+		notef("appended %s to %s", humanize.Plural(stored, "message"), dir)
 	}
 	return nil
 }
@@ -138,7 +138,7 @@ func (a *appendCommand) fillJob(f *pflag.FlagSet) error {
 	case a.blockTimeout == 0:
 		return usagef("--multiline-timeout must be above 0")
 	case a.blockBytes == 0 || a.blockBytes > queue.MaxMessageSize:
-		return usagef("--multiline-max must be from 1 byte to %s", spell.Size(queue.MaxMessageSize))
+		return usagef("--multiline-max must be from 1 byte to %s", humanize.Size(queue.MaxMessageSize))
 	case a.null:
 		j.Format = ingest.NUL
 	case joining:
@@ -158,7 +158,7 @@ func parseSync(when string) (appender.Option, error) {
 	case "exit":
 		return appender.WithSyncOnRequest(), nil
 	}
-	interval, err := spell.ParseAge(when)
+	interval, err := humanize.ParseAge(when)
 	if err != nil || interval == 0 {
 		return nil, usagef("--sync %q: write always, exit, or an age such as 100ms", when)
 	}
@@ -201,9 +201,9 @@ func (a *appendCommand) abandoned() string {
 	if s := a.sink.Load(); s != nil {
 		waiting, _ = s.Backlog()
 	}
-	text := spell.Plural(waiting, "message")
+	text := humanize.Plural(waiting, "message")
 	if held := a.job.BytesHeld(); held > 0 {
-		text += " and up to " + spell.Size(held) + " more of input"
+		text += " and up to " + humanize.Size(held) + " more of input"
 	}
 	return text
 }

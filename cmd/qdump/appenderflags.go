@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/chronq/chronq/appender"
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/roll"
 )
 
@@ -56,7 +56,7 @@ func checkRetention(f *pflag.FlagSet, r roll.Retention) error {
 // options returns the appender's options, or a usage error.
 func (a *appenderFlags) options() ([]appender.Option, error) {
 	if a.segmentSize < 4<<10 || a.segmentSize > 1<<30 {
-		return nil, usagef("--segment-size must be from 4KiB to 1GiB, not %s", spell.Size(a.segmentSize))
+		return nil, usagef("--segment-size must be from 4KiB to 1GiB, not %s", humanize.Size(a.segmentSize))
 	}
 	if err := checkRetention(a.flags, a.retention); err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (a *appenderFlags) options() ([]appender.Option, error) {
 func (a *appenderFlags) parseCycle() (roll.Cycle, error) {
 	cycle, named := map[string]roll.Cycle{"hourly": roll.Hourly, "daily": roll.Daily, "weekly": roll.Weekly}[strings.ToLower(a.cycle)]
 	if !named {
-		period, err := spell.ParseAge(a.cycle)
+		period, err := humanize.ParseAge(a.cycle)
 		if err != nil {
 			return cycle, usagef("--roll %q: write hourly, daily, weekly, or an age such as 10m; to roll by size, use --segment-size", a.cycle)
 		}

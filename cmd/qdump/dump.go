@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/chronq/chronq/internal/dump"
-	"github.com/chronq/chronq/internal/match"
-	"github.com/chronq/chronq/internal/screen"
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/dump"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/cmd/qdump/internal/match"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 )
 
 type dumpCommand struct {
@@ -105,12 +105,12 @@ func (d *dumpCommand) run(cmd *cobra.Command, args []string) error {
 	if d.frames {
 		return j.Frames()
 	}
-	ctx := catchSignals(cmd.Context(), func() string { return spell.Plural(j.Unwritten(), "message") + " read and not written" })
+	ctx := catchSignals(cmd.Context(), func() string { return humanize.Plural(j.Unwritten(), "message") + " read and not written" })
 
 	// Into a pipe, the next command may be writing to the same terminal.
 	stopBar := func() {}
 	if info, err := os.Stdout.Stat(); !j.Follow && (d.count || err == nil && info.Mode().IsRegular()) {
-		stopBar = stderr.Progress("reading", func(n int64) string { return spell.Count(uint64(n)) }, j.Progress)
+		stopBar = stderr.Progress("reading", func(n int64) string { return humanize.Count(uint64(n)) }, j.Progress)
 	}
 	err := j.Run(ctx)
 	stopBar()

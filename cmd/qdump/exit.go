@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/chronq/chronq/internal/dump"
+	"github.com/chronq/chronq/cmd/qdump/internal/dump"
 	"github.com/chronq/chronq/queue"
 )
 

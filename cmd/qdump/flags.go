@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 )
 
 // parsedValue is a flag that one of package spell's parsers reads.
@@ -40,32 +40,32 @@ func (v parsedValue[T]) String() string {
 // These return flag values for FlagSet.Var. What p holds at the call is the default.
 
 func sizeValue(p *int64) pflag.Value {
-	return parsedValue[int64]{p, "size", spell.ParseSize, spell.Size}
+	return parsedValue[int64]{p, "size", humanize.ParseSize, humanize.Size}
 }
 
 func ageValue(p *time.Duration) pflag.Value {
-	return parsedValue[time.Duration]{p, "age", spell.ParseAge, spell.Age}
+	return parsedValue[time.Duration]{p, "age", humanize.ParseAge, humanize.Age}
 }
 
 func countValue(p *uint64) pflag.Value {
-	return parsedValue[uint64]{p, "N", spell.ParseCount, func(n uint64) string { return strconv.FormatUint(n, 10) }}
+	return parsedValue[uint64]{p, "N", humanize.ParseCount, func(n uint64) string { return strconv.FormatUint(n, 10) }}
 }
 
 func indexValue(p *uint64) pflag.Value {
-	return parsedValue[uint64]{p, "index", parseIndex, spell.Count}
+	return parsedValue[uint64]{p, "index", parseIndex, humanize.Count}
 }
 
 func parseIndex(s string) (uint64, error) {
 	if strings.HasPrefix(s, "-") {
 		return 0, errors.New("indexes count up from 0; for the last few messages, use -n")
 	}
-	return spell.ParseCount(s)
+	return humanize.ParseCount(s)
 }
 
 // timeValue leaves *p nil unless the flag is given.
 func timeValue(p **time.Time) pflag.Value {
 	parse := func(s string) (*time.Time, error) {
-		t, err := spell.ParseTime(s, time.Now())
+		t, err := humanize.ParseTime(s, time.Now())
 		return &t, err
 	}
 	return parsedValue[*time.Time]{p, "time", parse, (*time.Time).String}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/sink"
 )
 
@@ -146,7 +146,7 @@ func (c *forwardCommand) run(cmd *cobra.Command, dir string) (err error) {
 	metrics.serve(c.name, func() reading { return forwardReading(fw.Stats()) })
 
 	signalled := catchSignals(cmd.Context(), func() string {
-		return spell.Plural(fw.Stats().Lag, "message") + " for the next run to send"
+		return humanize.Plural(fw.Stats().Lag, "message") + " for the next run to send"
 	})
 	ended := make(chan error, 1)
 	go func() {
@@ -170,10 +170,10 @@ func finishForwarding(fw *sink.Forwarder) error {
 	err := fw.Close(ctx)
 	stats := fw.Stats()
 	if stats.Err != nil && stats.Lag > 0 {
-		notef("%s not sent, and kept for the next run", spell.Plural(stats.Lag, "message"))
+		notef("%s not sent, and kept for the next run", humanize.Plural(stats.Lag, "message"))
 	}
 	if stats.DeadLettered > 0 {
-		notef("%s refused by the target, and kept in the queue %s", spell.Plural(stats.DeadLettered, "message"), fw.DeadLetterDir())
+		notef("%s refused by the target, and kept in the queue %s", humanize.Plural(stats.DeadLettered, "message"), fw.DeadLetterDir())
 		if sink.IsHold(stats.Err) {
 			notef("if it is the messages that are at fault, a higher --refusal-limit gets past them")
 		}

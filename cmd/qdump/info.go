@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/chronq/chronq/cmd/qdump/internal/dump"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/dump"
-	"github.com/chronq/chronq/internal/screen"
-	"github.com/chronq/chronq/internal/spell"
 	"github.com/chronq/chronq/queue"
 )
 
@@ -57,7 +57,7 @@ func summaryRows(dir string, s queue.Summary) [][]string {
 	rows := [][]string{{"Queue", dir}, {"ID", s.ID.String()}, {"Messages", messagesText(s)}}
 	if s.Next > s.First {
 		when := func(t time.Time) string {
-			return fmt.Sprintf("%s (%s ago)", t.Local().Format(dump.TimeLayout+" MST"), spell.Age(time.Since(t)))
+			return fmt.Sprintf("%s (%s ago)", t.Local().Format(dump.TimeLayout+" MST"), humanize.Age(time.Since(t)))
 		}
 		rows = append(rows, []string{"Oldest", when(s.FirstTime)}, []string{"Newest", when(s.LastTime)}, []string{"Durable", durableText(s)})
 	}
@@ -68,18 +68,18 @@ func messagesText(s queue.Summary) string {
 	if s.Next == s.First {
 		return fmt.Sprintf("0 (the next index is %d)", s.Next)
 	}
-	return fmt.Sprintf("%s (%s)", spell.Count(s.Next-s.First), spell.Indexes(s.First, s.Next))
+	return fmt.Sprintf("%s (%s)", humanize.Count(s.Next-s.First), humanize.Indexes(s.First, s.Next))
 }
 
 func durableText(s queue.Summary) string {
 	if s.Durable >= s.Next {
 		return "all"
 	}
-	return "all but the newest " + spell.Count(s.Next-s.Durable)
+	return "all but the newest " + humanize.Count(s.Next-s.Durable)
 }
 
 func sizeText(s queue.Summary) string {
-	return spell.Size(s.Bytes) + " in " + spell.Plural(uint64(s.Segments), "segment")
+	return humanize.Size(s.Bytes) + " in " + humanize.Plural(uint64(s.Segments), "segment")
 }
 
 func appenderText(s queue.Summary) string {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/chronq/chronq/internal/screen"
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/queue"
 )
 
@@ -14,7 +14,7 @@ func tailerTable(tailers []queue.Tailer) string {
 	for _, t := range tailers {
 		row := []string{t.Name, "unknown"}
 		if t.Err == nil {
-			row = []string{t.Name, strconv.FormatUint(t.Next, 10), spell.Count(t.Lag), spell.Size(t.LagBytes), spell.Age(t.LagAge), spell.Size(t.HeldBytes)}
+			row = []string{t.Name, strconv.FormatUint(t.Next, 10), humanize.Count(t.Lag), humanize.Size(t.LagBytes), humanize.Age(t.LagAge), humanize.Size(t.HeldBytes)}
 		}
 		rows = append(rows, row)
 	}

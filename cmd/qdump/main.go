@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/chronq/chronq/internal/screen"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 )
 
 // version is set with -ldflags "-X main.version=...".

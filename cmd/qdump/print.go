@@ -6,9 +6,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/chronq/chronq/cmd/qdump/internal/dump"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/dump"
-	"github.com/chronq/chronq/internal/screen"
 )
 
 var (

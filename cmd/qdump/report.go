@@ -5,15 +5,15 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/chronq/chronq/internal/screen"
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/queue"
 )
 
 // withProgress runs a verify or a repair, with a bar, until it ends or a signal comes.
 func withProgress(ctx context.Context, label, abandoned string, job func(context.Context, func(done, total int64)) (queue.Report, error)) (queue.Report, error) {
 	var done, total atomic.Int64
-	defer stderr.Progress(label, spell.Size, func() (int64, int64) { return done.Load(), total.Load() })()
+	defer stderr.Progress(label, humanize.Size, func() (int64, int64) { return done.Load(), total.Load() })()
 	return job(catchSignals(ctx, func() string { return abandoned }), func(d, t int64) {
 		total.Store(t)
 		done.Store(d)
@@ -31,7 +31,7 @@ func printReport(r queue.Report, verdict string, asJSON bool) error {
 	for _, gap := range r.Gaps {
 		text.WriteString(gap.Error() + "\n")
 	}
-	return printf("%s%s%s in %s (%s)\n", &text, verdict, spell.Plural(r.Messages, "message"), spell.Plural(uint64(r.Segments), "segment"), spell.Size(r.Bytes))
+	return printf("%s%s%s in %s (%s)\n", &text, verdict, humanize.Plural(r.Messages, "message"), humanize.Plural(uint64(r.Segments), "segment"), humanize.Size(r.Bytes))
 }
 
 type reportJSON struct {

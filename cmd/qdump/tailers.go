@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
@@ -80,7 +80,7 @@ func setTailer(dir, name, place string) error {
 			was = "was unknown"
 		}
 	}
-	notef("tailer %q reads index %d next (%s), and is %s behind", name, index, was, spell.Plural(s.Next-index, "message"))
+	notef("tailer %q reads index %d next (%s), and is %s behind", name, index, was, humanize.Plural(s.Next-index, "message"))
 	return nil
 }
 
@@ -91,10 +91,10 @@ func findPlace(dir string, s queue.Summary, place string) (uint64, error) {
 	case "end":
 		return s.Next, nil
 	}
-	if index, err := spell.ParseCount(place); err == nil {
+	if index, err := humanize.ParseCount(place); err == nil {
 		return index, nil
 	}
-	when, err := spell.ParseTime(place, time.Now())
+	when, err := humanize.ParseTime(place, time.Now())
 	if err != nil {
 		return 0, usagef("PLACE %q is not an index, start or end\nAs a time: %w", place, err)
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/chronq/chronq/internal/screen"
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/queue"
 )
 
@@ -134,7 +134,7 @@ func (t *top) view(columns, rows int) string {
 	}
 	table, histories := [][]string{{"TAILER", "        LAG", "  LAG SIZE", "LAG AGE"}}, [][]float64{nil}
 	for _, tl := range shown {
-		row := []string{tl.Name, spell.Count(tl.Lag), spell.Size(tl.LagBytes), spell.Age(tl.LagAge)}
+		row := []string{tl.Name, humanize.Count(tl.Lag), humanize.Size(tl.LagBytes), humanize.Age(tl.LagAge)}
 		if tl.Err != nil {
 			row = []string{tl.Name, "unknown"}
 		}
@@ -170,5 +170,5 @@ func rateText(rate float64) string {
 	if rate > 0 && rate < 10 {
 		return fmt.Sprintf("%.2g", rate)
 	}
-	return spell.Count(uint64(math.Round(rate)))
+	return humanize.Count(uint64(math.Round(rate)))
 }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/chronq/chronq/internal/dump"
-	"github.com/chronq/chronq/internal/screen"
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/dump"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
 )
@@ -61,7 +61,7 @@ func trim(dir string, keep roll.Retention, dryRun bool) error {
 		err = cmp.Or(err, printErr)
 	}
 	if len(t.Files) > 0 {
-		notef("%s %s: %s, %s", deleted, spell.Plural(uint64(len(t.Files)), "segment"), spell.Size(t.Bytes), spell.Indexes(t.First, t.Next))
+		notef("%s %s: %s, %s", deleted, humanize.Plural(uint64(len(t.Files)), "segment"), humanize.Size(t.Bytes), humanize.Indexes(t.First, t.Next))
 	}
 	switch {
 	case err != nil:

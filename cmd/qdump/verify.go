@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/queue"
 )
 
@@ -31,7 +31,7 @@ func newVerifyCommand() *cobra.Command {
 			}
 			// A reader that has gone must not turn damage into success.
 			_ = printReport(r, "intact: ", asJSON)
-			return advised(fmt.Errorf("found damage in %s", spell.Plural(uint64(len(r.Damage)), "place")),
+			return advised(fmt.Errorf("found damage in %s", humanize.Plural(uint64(len(r.Damage)), "place")),
 				"Save what is intact with 'qdump repair %s NEWDIR'.", quote(queueDir(args[0])))
 		},
 	}

@@ -14,8 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/internal/endpoint"
 	"github.com/chronq/chronq/sink"
+	"github.com/chronq/chronq/sink/internal/endpoint"
 	"github.com/chronq/chronq/sink/internal/link"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/chronq/chronq/internal/endpoint"
+	"github.com/chronq/chronq/sink/internal/endpoint"
 	"github.com/chronq/chronq/sink/internal/link"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/chronq/chronq/internal/endpoint"
 	"github.com/chronq/chronq/sink"
+	"github.com/chronq/chronq/sink/internal/endpoint"
 	"github.com/chronq/chronq/sink/internal/link"
 )
 

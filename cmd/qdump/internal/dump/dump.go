@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/chronq/chronq/internal/match"
+	"github.com/chronq/chronq/cmd/qdump/internal/match"
 	"github.com/chronq/chronq/internal/sys"
 )
 

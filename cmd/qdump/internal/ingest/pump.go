@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 )
 
 // chunk is the result of one read: data or an error, never both.
@@ -127,7 +127,7 @@ func (j *Job) interrupt(ctx context.Context, src source, in *input) error {
 	}
 	unfinished := len(in.splitter.partial)
 	if unfinished > 0 && (j.Format == JSON || j.Format == Len32) {
-		j.Notef("%s: left out %s of an unfinished %s", in.name, spell.Size(int64(unfinished)), j.Format.unit())
+		j.Notef("%s: left out %s of an unfinished %s", in.name, humanize.Size(int64(unfinished)), j.Format.unit())
 		in.splitter.partial = nil
 	}
 	if err := in.end(); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 )
 
 func TestEscape(t *testing.T) {
@@ -33,9 +33,9 @@ func TestSparkline(t *testing.T) {
 }
 
 func TestBarFitsItsTerminal(t *testing.T) {
-	assert.Equal(t, "job ██░░░░░░  25%  1 MiB of 4 MiB, 4s left", bar("job", spell.Size, 1<<20, 4<<20, time.Second, 57))
+	assert.Equal(t, "job ██░░░░░░  25%  1 MiB of 4 MiB, 4s left", bar("job", humanize.Size, 1<<20, 4<<20, time.Second, 57))
 	for columns := range 120 {
-		assert.LessOrEqual(t, Width(bar("job", spell.Size, 9, 0, time.Hour, columns)), columns)
+		assert.LessOrEqual(t, Width(bar("job", humanize.Size, 9, 0, time.Hour, columns)), columns)
 	}
 }
 
@@ -47,7 +47,7 @@ func TestProgressGivesWayToText(t *testing.T) {
 	defer device.Close()
 	console, shown := NewConsole(device), bufio.NewReader(keys)
 
-	stop := console.Progress("job", spell.Size, func() (int64, int64) { return 1, 2 })
+	stop := console.Progress("job", humanize.Size, func() (int64, int64) { return 1, 2 })
 	text, err := shown.ReadString('%')
 	require.NoError(t, err)
 	assert.Regexp(t, `^\rjob █+░+  50%$`, text)
@@ -62,7 +62,7 @@ func TestNoProgressOffATerminal(t *testing.T) {
 	f, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	require.NoError(t, err)
 	defer f.Close()
-	defer NewConsole(f).Progress("job", spell.Size, func() (int64, int64) {
+	defer NewConsole(f).Progress("job", humanize.Size, func() (int64, int64) {
 		t.Error("measured for a file")
 		return 0, 0
 	})()

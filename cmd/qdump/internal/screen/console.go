@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 )
 
 const (
@@ -91,7 +91,7 @@ func bar(label string, unit func(int64) string, done, total int64, elapsed time.
 	figures := fmt.Sprintf("%3d%%  %s of %s", int(share*100), unit(done), unit(total))
 	if share > 0 && share < 1 {
 		left := time.Duration(float64(elapsed) * (1 - share) / share)
-		figures += ", " + spell.Age(left.Truncate(time.Second)+time.Second) + " left"
+		figures += ", " + humanize.Age(left.Truncate(time.Second)+time.Second) + " left"
 	}
 	// The figures get a fixed share, so that the bar keeps its length as they change.
 	width := min(40, columns-len(label)-46)

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/screen"
 	"github.com/chronq/chronq/queue"
 )
 

@@ -1,6 +1,6 @@
-// Package spell reads sizes, ages and times as people type them, and writes them
+// Package humanize reads sizes, ages and times as people type them, and writes them
 // as people read them. A spelling with two meanings is refused, never guessed at.
-package spell
+package humanize
 
 import (
 	"errors"

@@ -3,9 +3,9 @@ package dump
 import (
 	"time"
 
+	"github.com/chronq/chronq/cmd/qdump/internal/match"
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
-	"github.com/chronq/chronq/internal/match"
 )
 
 // batch is consecutive messages of one time, each behind its length, as they lie in a frame.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/chronq/chronq/internal/spell"
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
@@ -153,7 +153,7 @@ func (j *Job) findLast(ctx context.Context, t *tailer.Tailer, sp *span) error {
 }
 
 func (j *Job) outOfRange(oldest, end uint64) error {
-	held := "the queue holds " + spell.Indexes(oldest, end)
+	held := "the queue holds " + humanize.Indexes(oldest, end)
 	if oldest == end {
 		held = fmt.Sprintf("the queue is empty, and its next index is %d", end)
 	}

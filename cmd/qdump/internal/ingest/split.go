@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"fmt"
 
+	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/internal/spell"
 )
 
 // Format says how messages lie in the input.
@@ -76,7 +76,7 @@ func (s *splitter) end() ([][]byte, error) {
 	case len(last) == 0:
 		return nil, nil
 	case s.format == Len32:
-		return nil, fmt.Errorf("the input ends %s into it", spell.Plural(uint64(len(last)), "byte"))
+		return nil, fmt.Errorf("the input ends %s into it", humanize.Plural(uint64(len(last)), "byte"))
 	}
 	err := s.add(last)
 	return s.msgs, err
@@ -185,5 +185,5 @@ func (s *splitter) checkPartial() error {
 }
 
 func (s *splitter) tooLarge() error {
-	return fmt.Errorf("%w: a message holds at most %s", core.ErrTooLarge, spell.Size(int64(s.limit)))
+	return fmt.Errorf("%w: a message holds at most %s", core.ErrTooLarge, humanize.Size(int64(s.limit)))
 }

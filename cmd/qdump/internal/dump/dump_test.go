@@ -16,7 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chronq/chronq/appender"
-	"github.com/chronq/chronq/internal/match"
+	"github.com/chronq/chronq/cmd/qdump/internal/match"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 )

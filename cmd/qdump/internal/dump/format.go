@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
-	"github.com/chronq/chronq/internal/screen"
 )
 
 // Format says how a message is printed.
