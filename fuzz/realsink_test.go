@@ -19,7 +19,6 @@ import (
 
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
-	"github.com/chronq/chronq/internal/testserver"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/filetarget"
 	"github.com/chronq/chronq/sink/format"
@@ -30,11 +29,11 @@ import (
 func TestRealPowerCutsLeaveAMirrorExact(t *testing.T) {
 	withOwnMounts(t, func(t *testing.T) {
 		disk, rng := newExt4(t, 64<<20), rand.New(rand.NewPCG(*firstSeed, 0))
-		host := testserver.StartNATS(t).Host()
-		js := testserver.Connect(t, host)
-		testserver.CreateStream(t, js, jetstream.StreamConfig{Name: "S", Subjects: []string{"in", "hole"}, Retention: jetstream.WorkQueuePolicy})
+		url, js := startNATS(t)
+		_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"in", "hole"}, Retention: jetstream.WorkQueuePolicy})
+		require.NoError(t, err)
 		open := func() *mirror.Mirror {
-			m, err := mirror.Open(disk.dir(), "nats://"+host+"/S", mirror.WithSubject("in"), mirror.WithLogger(slog.New(slog.DiscardHandler)))
+			m, err := mirror.Open(disk.dir(), url+"/S", mirror.WithSubject("in"), mirror.WithLogger(slog.New(slog.DiscardHandler)))
 			require.NoError(t, err)
 			return m
 		}

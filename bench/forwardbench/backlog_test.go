@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chronq/chronq/internal/testserver"
+	"github.com/chronq/chronq/e2e/testserver"
 )
 
 var gb = flag.Float64("gb", 1, "size of the backlog, in GB")

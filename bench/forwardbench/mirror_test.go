@@ -6,7 +6,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chronq/chronq/internal/testserver"
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/sink/mirror"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/chronq/chronq/internal/testserver"
+	"github.com/chronq/chronq/e2e/testserver"
 )
 
 // mirror copies a part of the input from a server in this process, over loopback.

@@ -13,7 +13,7 @@ import (
 	"github.com/chronq/chronq/queue"
 )
 
-// The tests that need a server are in sink/e2e.
+// The tests that need a server are in the module e2e.
 
 // fixture copies a mirror that version 1 wrote, in two batches. Never rewrite testdata/v1.
 func fixture(t *testing.T) (dir string, ledger []byte) {

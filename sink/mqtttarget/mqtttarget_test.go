@@ -15,7 +15,7 @@ import (
 	"github.com/chronq/chronq/sink"
 )
 
-// These tests script the answers of an MQTT 5 broker. Those in sink/e2e use real brokers.
+// These tests script the answers of an MQTT 5 broker. Those in the module e2e use real brokers.
 
 type peer struct{ net.Conn }
 

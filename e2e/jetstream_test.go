@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/internal/testq"
-	"github.com/chronq/chronq/internal/testserver"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/mqtttarget"
 	"github.com/chronq/chronq/sink/natstarget"

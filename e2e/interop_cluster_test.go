@@ -17,7 +17,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chronq/chronq/internal/testserver"
+	"github.com/chronq/chronq/e2e/testserver"
 )
 
 // nodeVariable makes the test binary a nats-server with that configuration file, until its input ends.

@@ -1,5 +1,6 @@
 // Package e2e tests the targets, the mirror and their commands against real servers.
-// It is one package because linking nats-server is slow.
+// It is a module of its own, so that a program which imports chronq does not depend on
+// those servers, and it is one package because linking nats-server is slow.
 package e2e
 
 import (
@@ -18,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/internal/testq"
-	"github.com/chronq/chronq/internal/testserver"
 	"github.com/chronq/chronq/sink"
 )
 
@@ -30,7 +31,7 @@ var (
 	qdump string // the path of the command
 )
 
-const qdumpSource = "../../cmd/qdump"
+const qdumpSource = "../cmd/qdump"
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "chronq-e2e")
@@ -39,7 +40,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	qdump = filepath.Join(dir, "qdump")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", qdump, qdumpSource).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-C", qdumpSource, "-buildvcs=false", "-ldflags=-s", "-o", qdump).CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, out)
 	}
 	m.Run()

@@ -23,8 +23,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/internal/testq"
-	"github.com/chronq/chronq/internal/testserver"
 )
 
 const password = "s3cret/p@ss"

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/internal/testq"
-	"github.com/chronq/chronq/internal/testserver"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/mirror"

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/internal/testq"
-	"github.com/chronq/chronq/internal/testserver"
 )
 
 // With this, every test of all receivers also runs against Mosquitto.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chronq/chronq/internal/testserver"
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/queue"
 )
 

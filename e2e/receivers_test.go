@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/testserver"
 )
 
 // receiver is a destination with two places, "live" and "late".
