@@ -62,7 +62,7 @@ func (l *lane) read(b *batching, maxCount int) {
 				return
 			}
 		}
-		if l.hasAhead = err != nil || !b.fits(&l.parcel, m.Data); l.hasAhead {
+		if l.hasAhead = err != nil || !b.fits(&l.parcel, m.Data) || l.count > 0 && m.Position().Epoch != l.msgs[0].Position.Epoch; l.hasAhead {
 			l.ahead, l.aheadErr, l.sealed = m, err, true
 			return
 		}

@@ -25,10 +25,13 @@ type source interface {
 	waitToRetry(ctx context.Context, r retry)
 }
 
+const rejectionsBeforeHold = 3
+
 // route is the recent record of one destination.
 type route struct {
-	schedule schedule
-	refusals int // single messages refused since the last success
+	schedule   schedule
+	refusals   int // single messages refused since the last success
+	rejections int // of the next message
 }
 
 // loop is the delivery loop. One goroutine at a time uses it, but for the counters.
@@ -59,22 +62,41 @@ func (l *loop) run(ctx context.Context) error {
 func (l *loop) attempt(ctx context.Context, p *parcel) (int, retry, error) {
 	n, to := p.part(), l.source.route()
 	err := guard("target", func() error { return l.source.send(ctx, p, n) })
-	switch {
-	case err == nil:
-		to.refusals = 0
-		l.answered(to)
-		l.batches.Add(1)
-		l.source.delivered(p, n)
-		return n, retry{}, nil
+	acknowledged := n
+	if err != nil {
+		acknowledged = min(Acknowledged(err), n)
+	}
+	if acknowledged > 0 {
+		to.refusals, to.rejections = 0, 0
+		if acknowledged == n {
+			l.answered(to)
+			l.batches.Add(1)
+		} else {
+			to.schedule.reset()
+		}
+		l.source.delivered(p, acknowledged)
+	}
+	switch n -= acknowledged; {
+	case n == 0:
+		return acknowledged, retry{}, nil
 	case ctx.Err() != nil:
-		return 0, retry{}, err // stopped by its caller, which is no fault of the target
+		return acknowledged, retry{}, err // stopped by its caller, which is no fault of the target
 	}
 	l.failures.Add(1)
 	switch {
 	case !IsPermanent(err):
+		if IsRejected(err) {
+			to.rejections++
+		}
+		if IsRejected(err) && to.rejections >= rejectionsBeforeHold {
+			err = Hold(fmt.Errorf("message %d was rejected %d times: %w", p.first+uint64(p.done), to.rejections, err))
+		}
+	case n > 1 && acknowledged > 0:
+		p.ends = append(p.ends, p.done+1) // the refused message is most likely the next, so it goes alone
+		return acknowledged, retry{}, err
 	case n > 1:
 		p.halve()
-		return 0, retry{}, err
+		return acknowledged, retry{}, err
 	case to.refusals >= l.refusalLimit:
 		err = Hold(fmt.Errorf("%s refused in a row, so the configuration may be wrong: %w", messages(uint64(to.refusals+1)), err))
 	default:
@@ -82,7 +104,7 @@ func (l *loop) attempt(ctx context.Context, p *parcel) (int, retry, error) {
 		problem := l.source.refused(p, err)
 		if problem == nil {
 			l.answered(to)
-			return 0, retry{}, err
+			return acknowledged, retry{}, err
 		}
 		to.refusals--
 		err = Hold(problem)
@@ -92,11 +114,12 @@ func (l *loop) attempt(ctx context.Context, p *parcel) (int, retry, error) {
 	if !l.source.failed(p, err, r) {
 		r = retry{}
 	}
-	return 0, r, err
+	return acknowledged, r, err
 }
 
 // answered ends an outage.
 func (l *loop) answered(to *route) {
+	to.rejections = 0
 	if to.schedule.failures > 0 {
 		l.report.recovery(to.schedule.failures)
 		to.schedule.reset()

@@ -12,8 +12,8 @@ import (
 //
 // Send returns nil only when the destination has acknowledged the whole batch,
 // and should return soon after ctx ends. An error is retried unless it is marked
-// [Permanent]. One Sink or Forwarder never makes two calls at once. The batch
-// must not be changed, and is valid only until Send returns.
+// [Permanent], and [Partial] tells which messages need no retry. One Sink or Forwarder never
+// makes two calls at once. The batch must not be changed, and is valid only until Send returns.
 type Target interface {
 	Send(ctx context.Context, b Batch) error
 }
@@ -33,7 +33,7 @@ type Resender interface {
 	Resend(ctx context.Context, b Batch) error
 }
 
-// Batch is one or more messages with consecutive indexes.
+// Batch is one or more messages with consecutive indexes, all of one epoch.
 type Batch struct {
 	// Queue identifies the queue that a Forwarder reads. A Sink makes up an id of its own.
 	Queue    queue.ID
@@ -82,6 +82,38 @@ func RetryAfter(err error, d time.Duration) error {
 	return retryAfterError{err, d}
 }
 
+// Partial marks err with the number of messages, from the start of the batch, that the destination
+// has acknowledged. Those count as delivered and are not sent again, and err concerns the rest.
+// It combines with the other marks in any order. Partial(n, nil) is nil.
+func Partial(n int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return partialError{err, n}
+}
+
+// Rejected marks err as the destination's refusal of the first message that it did not acknowledge, for
+// a reason that may or may not pass. The message is retried as in an outage, and its third
+// rejection in a row is reported as a [Hold]. Rejected(nil) is nil.
+func Rejected(err error) error {
+	if err == nil {
+		return nil
+	}
+	return rejectedError{err}
+}
+
+// Acknowledged returns the number that [Partial] put on err, or 0.
+func Acknowledged(err error) int {
+	e, _ := errors.AsType[partialError](err)
+	return max(e.count, 0)
+}
+
+// IsRejected reports whether err is marked by [Rejected].
+func IsRejected(err error) bool {
+	_, ok := errors.AsType[rejectedError](err)
+	return ok
+}
+
 // IsPermanent reports whether err is marked by [Permanent] and not by [Hold].
 func IsPermanent(err error) bool {
 	_, ok := errors.AsType[permanentError](err)
@@ -101,8 +133,13 @@ func RetryDelay(err error) time.Duration {
 }
 
 type (
-	permanentError  struct{ error }
-	holdError       struct{ error }
+	permanentError struct{ error }
+	holdError      struct{ error }
+	rejectedError  struct{ error }
+	partialError   struct {
+		error
+		count int
+	}
 	retryAfterError struct {
 		error
 		delay time.Duration
@@ -110,5 +147,7 @@ type (
 )
 
 func (e permanentError) Unwrap() error  { return e.error }
+func (e rejectedError) Unwrap() error   { return e.error }
+func (e partialError) Unwrap() error    { return e.error }
 func (e holdError) Unwrap() error       { return e.error }
 func (e retryAfterError) Unwrap() error { return e.error }
