@@ -156,6 +156,7 @@ func (b *backward) unpack(p *piece) bool {
 		if sys.Guard(func() { intact = witness.Intact() }) != nil || !intact {
 			break
 		}
+		b.t.keep((*Message)(msg))
 		if b.end--; !b.yield(Message(*msg), nil) {
 			return false
 		}

@@ -14,6 +14,9 @@ func (t *Tailer) All() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		for {
 			msg, ok, err := t.read(nil)
+			if ok {
+				t.keep(msg)
+			}
 			if !ok && err == nil || !yield(*msg, err) || !ok && !passing(err) {
 				return
 			}
@@ -29,7 +32,11 @@ func (t *Tailer) Follow(ctx context.Context) iter.Seq2[Message, error] {
 				yield(Message{}, err)
 				return
 			}
-			if msg, _, err := t.read(&ctx); !yield(*msg, err) || err != nil && !passing(err) {
+			msg, ok, err := t.read(&ctx)
+			if ok {
+				t.keep(msg)
+			}
+			if !yield(*msg, err) || err != nil && !passing(err) {
 				return
 			}
 		}

@@ -23,6 +23,7 @@ type options struct {
 	name        string
 	named       bool
 	durableOnly bool
+	zeroCopy    bool
 	queueWait   context.Context
 	waitMode    waitMode
 	maxPause    time.Duration
@@ -48,6 +49,10 @@ func Named(name string) Option { return func(o *options) { o.name, o.named = nam
 
 // DurableOnly shows only messages that a power cut cannot take away. Each then waits for the appender's next sync.
 func DurableOnly() Option { return func(o *options) { o.durableOnly = true } }
+
+// ZeroCopy makes All, Follow and Backward yield messages whose Data points into the file, as Next does.
+// That saves a copy, and gives up keeping them: Data is then valid only until the loop goes on.
+func ZeroCopy() Option { return func(o *options) { o.zeroCopy = true } }
 
 // WaitForQueue has Open wait, until ctx ends, for a queue that does not exist yet.
 func WaitForQueue(ctx context.Context) Option { return func(o *options) { o.queueWait = ctx } }

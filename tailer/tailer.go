@@ -45,6 +45,7 @@ type Tailer struct {
 	bookmark *store.Bookmark // nil without a name
 	notice   error           // what the next read has to say before any message
 	back     store.Reader    // keeps the last message of Backward valid
+	chunk    []byte          // room for the copies that iterators yield
 	waiter
 	options
 }
