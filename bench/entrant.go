@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os/exec"
-	"path/filepath"
 	"runtime/debug"
 
 	"github.com/chronq/chronq/bench/internal/contender"
@@ -31,10 +30,10 @@ func newEntrant(ctx context.Context, c config, name string) *entrant {
 		e.command = func() (*exec.Cmd, error) { return job{Contender: name, Profile: c.profile}.command(ctx) }
 		return e
 	}
-	var peer java.Peer
-	peer, e.unavailable = java.Build(ctx, e.Java, filepath.Join(c.out, "java"))
+	var peer java.Program
+	peer, e.unavailable = java.Harness(ctx, e.Java)
 	e.version = peer.Version
-	e.command = func() (*exec.Cmd, error) { return exec.CommandContext(ctx, peer.Args[0], peer.Args[1:]...), nil }
+	e.command = func() (*exec.Cmd, error) { return peer.Command(ctx), nil }
 	return e
 }
 
