@@ -1,0 +1,5 @@
+//go:build !race && !portable
+
+package spin
+
+func tellRaceDetector(*uint32) {}
