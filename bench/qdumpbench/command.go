@@ -12,8 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/chronq/chronq/internal/sys"
+	"golang.org/x/sys/unix"
 )
+
+// setPipeSize is Linux's F_SETPIPE_SZ.
+const setPipeSize = 1031
 
 // command is a program whose output goes into a pipe.
 type command struct {
@@ -109,7 +112,7 @@ func (c command) execute(checked bool) (anonBytes int64, err error) {
 	}
 	r.Fd() // makes reads block, as cat's do
 	if c.widePipe {
-		sys.WidenPipe(w)
+		_, _ = unix.FcntlInt(w.Fd(), setPipeSize, 1<<20)
 	}
 	var complaints bytes.Buffer
 	cmd.Stdout, cmd.Stderr, cmd.Env = w, &complaints, slices.Concat(os.Environ(), c.env, []string{"LC_ALL=C"})

@@ -128,7 +128,7 @@ func (c *column) since() race {
 		}
 		moveErr := t.MoveTo(uint64(c.lineCount() / 2))
 		middle, _, err := t.TryNext()
-		when = middle.Time().UTC().Format("2006-01-02T15:04:05.000Z")
+		when = middle.Time().UTC().Format("2006-01-02T15:04:05.000000000Z")
 		args[len(args)-2] += when
 		return errors.Join(moveErr, err, t.Close())
 	}

@@ -134,5 +134,5 @@ func appendJSONText(dst, line []byte) []byte {
 }
 
 func appendJSON(dst, line []byte) []byte {
-	return appendJSONText(append(dst, `{"epoch":1798895848000,"index":1234567,"time":"2027-01-02T13:17:28.123Z",`+textField...), line)
+	return appendJSONText(append(dst, `{"epoch":1798895848000,"index":1234567,"time":"2027-01-02T13:17:28.123456789Z",`+textField...), line)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 )
 
-// parsedValue is a flag that one of package spell's parsers reads.
+// parsedValue is a flag that one of package humanize's parsers reads.
 type parsedValue[T comparable] struct {
 	target *T
 	kind   string
@@ -63,9 +63,14 @@ func parseIndex(s string) (uint64, error) {
 }
 
 // timeValue leaves *p nil unless the flag is given.
-func timeValue(p **time.Time) pflag.Value {
+func timeValue(p **time.Time) pflag.Value { return optionalTime(p, humanize.ParseTime) }
+
+// endTimeValue is timeValue for the end of a range, where a date alone means the end of that day.
+func endTimeValue(p **time.Time) pflag.Value { return optionalTime(p, humanize.ParseEndTime) }
+
+func optionalTime(p **time.Time, parseTime func(string, time.Time) (time.Time, error)) pflag.Value {
 	parse := func(s string) (*time.Time, error) {
-		t, err := humanize.ParseTime(s, time.Now())
+		t, err := parseTime(s, time.Now())
 		return &t, err
 	}
 	return parsedValue[*time.Time]{p, "time", parse, (*time.Time).String}

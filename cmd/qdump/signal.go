@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/cmd/qdump/internal/stream"
 )
 
 const stillFinishing = "still finishing; signal again to quit at once"
@@ -31,7 +31,7 @@ func catchSignals(ctx context.Context, abandoned func() string) context.Context 
 		slow.Stop()
 		exit := func() { os.Exit(exitSignal + int(sig)) }
 		// Standard error may be the very pipe that is stuck, or become so before the note is out.
-		if time.AfterFunc(5*time.Second, exit); sys.HasRoom(os.Stderr) {
+		if time.AfterFunc(5*time.Second, exit); stream.HasRoom(os.Stderr) {
 			notef("quit at once, abandoning %s", abandoned())
 		}
 		exit()

@@ -40,7 +40,7 @@ func TestJSONLine(t *testing.T) {
 		"a\nb\xff":               `"base64":"YQpi/w=="`,
 	} {
 		got := new(JSONEncoder).Append([]byte(">"), core.Position{Epoch: 3, Index: 7}, noon, []byte(msg))
-		assert.Equal(t, `>{"epoch":3,"index":7,"time":"2027-01-02T12:00:05.007Z",`+want+"}\n", string(got))
+		assert.Equal(t, `>{"epoch":3,"index":7,"time":"2027-01-02T12:00:05.007900000Z",`+want+"}\n", string(got))
 	}
 }
 
@@ -102,7 +102,7 @@ func TestJSONRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		msg := rapid.OneOf(text, rapid.SliceOf(rapid.Byte())).Draw(t, "msg")
 		pos := core.Position{Epoch: rapid.Uint64Max(1).Draw(t, "epoch"), Index: rapid.Uint64().Draw(t, "index")}
-		at := noon.Add(time.Duration(rapid.IntRange(0, 1).Draw(t, "ms")) * time.Millisecond)
+		at := noon.Add(time.Duration(rapid.IntRange(0, 3).Draw(t, "step")) * 499_999_999)
 
 		line := new(JSONEncoder).Append(nil, pos, at, msg)
 		require.Equal(t, line, encoder.Append(nil, pos, at, msg))

@@ -15,33 +15,45 @@ import (
 
 // JSONEncoder writes JSON lines:
 //
-//	{"epoch":1798895848000,"index":7,"time":"2027-01-02T13:17:28.123Z","text":"hello"}
+//	{"epoch":1798895848000,"index":7,"time":"2027-01-02T13:17:28.123456789Z","text":"hello"}
 //
 // A message that is not valid UTF-8 has "base64" in the place of "text". The encoder
-// formats the epoch and the time only when they change. The zero value is ready to use.
+// formats the epoch and the second only when they change. The zero value is ready to use.
 type JSONEncoder struct {
 	epoch               uint64
-	time                time.Time
+	second              int64
+	nanos               int
 	epochText, timeText []byte
 }
 
 // Append appends one JSON line, with its newline.
 func (e *JSONEncoder) Append(dst []byte, pos core.Position, t time.Time, msg []byte) []byte {
-	if pos.Epoch != e.epoch || t != e.time || e.epochText == nil { // != is cheaper than Equal, and a needless refresh is harmless
-		e.epoch, e.time = pos.Epoch, t
+	if pos.Epoch != e.epoch || t.Unix() != e.second || e.epochText == nil {
+		e.epoch, e.second, e.nanos = pos.Epoch, t.Unix(), t.Nanosecond()
 		e.epochText = append(strconv.AppendUint(append(e.epochText[:0], `{"epoch":`...), pos.Epoch, 10), `,"index":`...)
 		e.timeText = append(AppendTime(append(e.timeText[:0], `,"time":"`...), t), `",`...)
+	} else if t.Nanosecond() != e.nanos {
+		e.nanos = t.Nanosecond()
+		putDigits(e.timeText[len(e.timeText)-len(`123456789Z",`):][:9], e.nanos)
 	}
 	dst = strconv.AppendUint(append(dst, e.epochText...), pos.Index, 10)
 	return appendMessage(append(dst, e.timeText...), msg)
 }
 
-// AppendTime appends t in UTC, always with three decimals, so that times sort as text. It adds
+// AppendTime appends t in UTC, always with nine decimals, so that times sort as text. It adds
 // them by hand because package time has a fast path for RFC3339 alone.
 func AppendTime(dst []byte, t time.Time) []byte {
 	dst = t.UTC().AppendFormat(dst, time.RFC3339)
-	ms := t.Nanosecond() / 1e6
-	return append(dst[:len(dst)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z')
+	dst = append(dst[:len(dst)-1], ".000000000Z"...)
+	putDigits(dst[len(dst)-10:][:9], t.Nanosecond())
+	return dst
+}
+
+// putDigits fills b with n in decimal, with leading zeros.
+func putDigits(b []byte, n int) {
+	for i := len(b) - 1; i >= 0; i, n = i-1, n/10 {
+		b[i] = byte('0' + n%10)
+	}
 }
 
 func appendMessage(dst, msg []byte) []byte {

@@ -75,10 +75,11 @@ func TestParseTime(t *testing.T) {
 			"today 14:05", "03/Apr/2027:14:05:00 +0200", "Sat, 03 Apr 2027 12:05:00 GMT", "3 April 2027 2:05 PM",
 			"115m", "-1h55m", "115 minutes ago", "@1806753900", "1806753900", "1806753900000",
 		},
-		"2027-04-01T22:00:00Z":     {"2027-04-02", "20270402", "yesterday", "2 Apr 2027", "Apr 2, 2027"},
-		"2027-04-03T14:00:00Z":     {"now", "4pm"},
-		"2027-04-01T14:00:00Z":     {"2d"},
-		"2027-04-03T12:05:00.123Z": {"2027-04-03 14:05:00.123"},
+		"2027-04-01T22:00:00Z":           {"2027-04-02", "20270402", "yesterday", "2 Apr 2027", "Apr 2, 2027"},
+		"2027-04-03T14:00:00Z":           {"now", "4pm"},
+		"2027-04-01T14:00:00Z":           {"2d"},
+		"2027-04-03T12:05:00.123Z":       {"2027-04-03 14:05:00.123", "1806753900123000"},
+		"2027-04-03T12:05:00.123456789Z": {"2027-04-03T12:05:00.123456789Z", "14:05:00.123456789", "@1806753900.123456789", "1806753900123456789"},
 	} {
 		for _, s := range spellings {
 			got, err := ParseTime(s, now)
@@ -92,6 +93,21 @@ func TestParseTime(t *testing.T) {
 	} {
 		_, err := ParseTime(s, now)
 		assert.ErrorContains(t, err, want, s)
+	}
+}
+
+func TestADateAloneEndsWithItsDay(t *testing.T) {
+	santiago, err := time.LoadLocation("America/Santiago") // its clocks skip the midnight that starts 2024-09-08
+	assert.NoError(t, err)
+	for s, want := range map[string]string{
+		"2024-09-07":       "2024-09-07T23:59:59.999999999-04:00",
+		"2024-09-08":       "2024-09-08T23:59:59.999999999-03:00",
+		"yesterday":        "2024-09-30T23:59:59.999999999-03:00",
+		"2024-09-07 00:00": "2024-09-07T00:00:00-04:00",
+	} {
+		got, err := ParseEndTime(s, time.Date(2024, 10, 1, 12, 0, 0, 0, santiago))
+		assert.NoError(t, err, s)
+		assert.Equal(t, want, got.Format(time.RFC3339Nano), s)
 	}
 }
 

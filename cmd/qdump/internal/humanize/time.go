@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	unixSyntax     = lazyRegexp(`^(?:@(\d+(?:\.\d+)?)|(\d{10}(?:\.\d+)?)|(\d{13}))$`)
+	unixSyntax     = lazyRegexp(`^(?:@(\d+(?:\.\d+)?)|(\d{10}(?:\.\d+)?)|(\d{13}|\d{16}|\d{19}))$`)
 	dayFirstSyntax = lazyRegexp(`^\d\d?[-/.]\d\d?[-/.]\d\d`)
 
 	dateLayouts = []string{
@@ -22,24 +22,45 @@ var (
 
 // ParseTime reads a moment: RFC 3339, a date, a time of day, both, an age counted
 // back from now, or Unix time. What names no zone is in now's, and what names no date is today.
+// A date alone is the first moment of that day.
 func ParseTime(s string, now time.Time) (time.Time, error) {
+	t, _, err := parseTime(s, now)
+	return t, err
+}
+
+// ParseEndTime is ParseTime for the end of a range: a date alone is the last nanosecond of that day.
+func ParseEndTime(s string, now time.Time) (time.Time, error) {
+	t, dateOnly, err := parseTime(s, now)
+	if dateOnly {
+		t = startOfDay(t.Year(), t.Month(), t.Day()+1, t.Location()).Add(-time.Nanosecond)
+	}
+	return t, err
+}
+
+// startOfDay also serves zones whose clocks skip midnight, where time.Date may answer with the evening before.
+func startOfDay(year int, month time.Month, day int, zone *time.Location) time.Time {
+	t := time.Date(year, month, day, 0, 0, 0, 0, zone)
+	if t.Hour() > 12 {
+		_, t = t.ZoneBounds()
+	}
+	return t
+}
+
+func parseTime(s string, now time.Time) (t time.Time, dateOnly bool, err error) {
 	lower := normal(s)
 	if lower == "now" {
-		return now, nil
+		return now, false, nil
 	}
 	if age, err := parseAge(strings.TrimSuffix(strings.TrimPrefix(lower, "-"), " ago"), s); !errors.Is(err, errNotAge) && lower != "0" {
-		return now.Add(-age), err
+		return now.Add(-age), false, err
 	}
 	if m := unixSyntax().FindStringSubmatch(lower); m != nil {
-		unit := time.Second
-		if m[3] != "" {
-			unit = time.Millisecond
-		}
+		unit := map[int]time.Duration{0: time.Second, 13: time.Millisecond, 16: time.Microsecond, 19: time.Nanosecond}[len(m[3])]
 		ns, err := scale(m[1]+m[2]+m[3], int64(unit))
-		return time.Unix(0, ns), err
+		return time.Unix(0, ns), false, err
 	}
 	if dayFirstSyntax().MatchString(lower) {
-		return time.Time{}, errors.New("the order of day and month is unclear: put the year first, as in 2027-01-31")
+		return time.Time{}, false, errors.New("the order of day and month is unclear: put the year first, as in 2027-01-31")
 	}
 	return parseCalendar(strings.ToUpper(withDate(lower, now)), now.Location())
 }
@@ -60,10 +81,10 @@ func withDate(s string, now time.Time) string {
 	return s
 }
 
-func parseCalendar(s string, local *time.Location) (time.Time, error) {
+func parseCalendar(s string, local *time.Location) (t time.Time, dateOnly bool, err error) {
 	for _, date := range dateLayouts {
-		if t, err := time.ParseInLocation(date, s, local); err == nil {
-			return t, nil
+		if t, err := time.Parse(date, s); err == nil {
+			return startOfDay(t.Year(), t.Month(), t.Day(), local), true, nil
 		}
 		for _, between := range []string{"T", " ", ":"} {
 			for _, clock := range clockLayouts {
@@ -73,11 +94,11 @@ func parseCalendar(s string, local *time.Location) (time.Time, error) {
 						in = time.UTC
 					}
 					if t, err := time.ParseInLocation(date+between+clock+zone, s, in); err == nil {
-						return t, nil
+						return t, false, nil
 					}
 				}
 			}
 		}
 	}
-	return time.Time{}, errors.New(`not a time: write it like 2027-01-31T14:05:00Z, "2027-01-31 14:05 +01:00", 2027-01-31, 14:05, yesterday, or an age like 15m or 2d`)
+	return time.Time{}, false, errors.New(`not a time: write it like 2027-01-31T14:05:00Z, "2027-01-31 14:05 +01:00", 2027-01-31, 14:05, yesterday, or an age like 15m or 2d`)
 }

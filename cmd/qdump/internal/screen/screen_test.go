@@ -25,6 +25,7 @@ func TestEscape(t *testing.T) {
 func TestTableLinesUpWideAndEscapedText(t *testing.T) {
 	assert.Equal(t, "NAME    N\n世界   10\na\\nb  100\nbare\n", Table("lr", [][]string{{"NAME", "N"}, {"世界", "10"}, {"a\nb", "100"}, {"bare"}}))
 	assert.Equal(t, "a世", clip("a世界", 4))
+	assert.Equal(t, "👩\u200d🚀a", clip("👩\u200d🚀ab", 3))
 }
 
 func TestSparkline(t *testing.T) {

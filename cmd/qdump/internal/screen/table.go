@@ -3,9 +3,8 @@ package screen
 import (
 	"slices"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/rivo/uniseg"
 )
 
 // Table lays out rows in columns, one line each. align has a letter for each
@@ -34,32 +33,17 @@ func Table(align string, rows [][]string) string {
 }
 
 // Width returns the columns that escaped text takes.
-func Width(text string) int {
-	n := 0
-	for _, r := range text {
-		n += runeWidth(r)
-	}
-	return n
-}
+func Width(text string) int { return uniseg.StringWidth(text) }
 
-// clip cuts escaped text to at most so many columns.
+// clip cuts escaped text to at most so many columns, between two characters.
 func clip(text string, columns int) string {
-	for i, r := range text {
-		if columns -= runeWidth(r); columns < 0 {
-			return text[:i]
+	for characters := uniseg.NewGraphemes(text); characters.Next(); {
+		if columns -= characters.Width(); columns < 0 {
+			start, _ := characters.Positions()
+			return text[:start]
 		}
 	}
 	return text
-}
-
-func runeWidth(r rune) int {
-	if unicode.In(r, unicode.Mn, unicode.Cf) {
-		return 0
-	}
-	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-		return 2
-	}
-	return 1
 }
 
 // Sparkline draws the last values that fit, one a column, from zero up to the
