@@ -16,13 +16,14 @@ func rootArgs(root *cobra.Command, args []string) error {
 		fmt.Fprintln(stderr, root.UsageString())
 	}
 	if len(args) > 1 {
-		if _, err := os.Stat(args[0]); err != nil {
+		if _, err := os.Stat(args[0]); err != nil && !root.Flags().Changed("wait") {
 			if len(root.SuggestionsFor(args[0])) > 0 {
 				return unknownCommand(root, args[0])
 			}
 			return fmt.Errorf("%q is neither a command nor a directory", args[0])
 		}
-		if cmd, _, err := root.Find(args[1:2]); err == nil && cmd != root {
+		_, notFile := os.Stat(args[1])
+		if cmd, _, err := root.Find(args[1:2]); err == nil && cmd != root && notFile != nil {
 			return fmt.Errorf("the command comes first: qdump %s %s", args[1], quote(args[0]))
 		}
 	}

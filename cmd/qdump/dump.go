@@ -34,19 +34,22 @@ type dumpCommand struct {
 func newDumpCommand() *cobra.Command {
 	d := &dumpCommand{output: "text"}
 	cmd := &cobra.Command{
-		Use:   "dump DIR",
+		Use:   "dump DIR...",
 		Short: "Print messages (the default command)",
-		Long: `Print the messages of a queue, or of one segment file.
+		Long: `Print the messages of a queue, or of one segment file. Several queues are
+merged in time order, and each message shows which one it comes from.
 
 On a terminal, text shows each message's index and time, and escapes control
 bytes. Piped, it is the bare message and a newline. Only --name writes anything.
 
 A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
-(15m, 2d). Patterns are Go regular expressions.`,
+(15m, 2d). Patterns are Go regular expressions, in which \xa3 is a raw byte.`,
 		Example: `  qdump orders -n 20 -f                     the last 20, then each new one
   qdump orders --since 15m --include ERROR  recent errors
   qdump orders --from 100 --to 199 -o jsonl
-  qdump orders --name mailer | ./send-mail  go on from the last run`,
+  qdump orders --name mailer | ./send-mail  go on from the last run
+  qdump orders fills -f                     follow two queues as one
+  qdump orders --pace=10 | ./engine         replay at ten times the speed`,
 		Args:              dumpArgs,
 		ValidArgsFunction: completeDirs,
 		RunE:              d.run,
@@ -59,7 +62,7 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	f.Var(indexValue(&d.from), "from", "start at this index")
 	f.Var(indexValue(&d.to), "to", "end with this index")
 	f.Var(timeValue(&j.Since), "since", "only what was appended at or after this")
-	f.Var(timeValue(&j.Until), "until", "only what was appended at or before this")
+	f.Var(untilValue(&j.Until), "until", "only what was appended at or before this; a date includes its day")
 	f.StringArrayVar(&d.include, "include", nil, "only messages that match a `pattern` (repeatable)")
 	f.StringArrayVar(&d.exclude, "exclude", nil, "no messages that match a `pattern` (repeatable)")
 	f.BoolVarP(&d.patterns.IgnoreCase, "ignore-case", "i", false, "let patterns match either case")
@@ -71,6 +74,9 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	f.BoolVar(&j.WaitForQueue, "wait", false, "wait for a queue that does not exist yet")
 	choiceFlag(cmd, &d.output, "output", "o", "format", "text", "jsonl", "hex", "raw", "len32")
 	f.BoolVarP(&d.null, "null", "z", false, "end each message with a zero byte, not a newline")
+	f.BoolVar(&j.NoSource, "no-source", false, "with several queues, do not show where a message comes from")
+	f.Var(speedValue(&j.Pace), "pace", "pause between messages as when they were appended, or N times as fast")
+	f.Lookup("pace").NoOptDefVal = "1"
 	f.BoolVar(&d.frames, "frames", false, "list frames: offsets, kinds and checksums")
 	f.Var(countValue(&d.parallel), "parallel", "filter and format on N workers; alone, one a core")
 	f.Lookup("parallel").NoOptDefVal = strconv.Itoa(runtime.GOMAXPROCS(0))
@@ -79,26 +85,54 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	return cmd
 }
 
+// untilValue leaves *p nil unless the flag is given.
+func untilValue(p **time.Time) pflag.Value {
+	parse := func(s string) (*time.Time, error) {
+		t, err := humanize.ParseUntil(s, time.Now())
+		return &t, err
+	}
+	return parsedValue[*time.Time]{p, "time", parse, (*time.Time).String}
+}
+
+func speedValue(p *float64) pflag.Value {
+	format := func(speed float64) string { return strconv.FormatFloat(speed, 'g', -1, 64) }
+	return parsedValue[float64]{p, "N", parseSpeed, format}
+}
+
+func parseSpeed(s string) (float64, error) {
+	speed, err := strconv.ParseFloat(strings.TrimRight(strings.TrimSpace(s), "xX"), 64)
+	if err != nil || !(speed > 0) {
+		return 0, errors.New("write a number above zero, such as 1, 0.5 or 10x")
+	}
+	return speed, nil
+}
+
 // dumpArgs explains a number after a flag that takes none there.
 func dumpArgs(cmd *cobra.Command, args []string) error {
-	isNumber := func(arg string) bool { return arg != "" && strings.Trim(arg, "0123456789") == "" }
-	if i := slices.IndexFunc(args, isNumber); i >= 0 && len(args) == 2 {
+	isNumber := func(arg string) bool {
+		_, notNumber := parseSpeed(arg)
+		_, notFile := os.Stat(arg)
+		return (notNumber == nil || arg == "0") && notFile != nil
+	}
+	if i := slices.IndexFunc(args, isNumber); i >= 0 && len(args) > 1 {
 		if cmd.Flags().Changed("count") {
 			return fmt.Errorf("--count takes no number: to stop after %s messages, use --limit", args[i])
 		}
-		if cmd.Flags().Changed("parallel") {
-			return fmt.Errorf("write --parallel=%s", args[i])
+		for _, flag := range []string{"pace", "parallel"} {
+			if cmd.Flags().Changed(flag) {
+				return fmt.Errorf("write --%s=%s", flag, args[i])
+			}
 		}
 	}
-	return wantArgs("DIR")(cmd, args)
+	return wantArgs("DIR", "[DIR...]")(cmd, args)
 }
 
 func (d *dumpCommand) run(cmd *cobra.Command, args []string) error {
+	j := &d.job
+	j.Path, j.Others = args[0], args[1:]
 	if err := d.check(cmd.Flags()); err != nil {
 		return err
 	}
-	j := &d.job
-	j.Path = args[0]
 	if err := d.fillJob(cmd.Flags()); err != nil {
 		return err
 	}
@@ -109,11 +143,16 @@ func (d *dumpCommand) run(cmd *cobra.Command, args []string) error {
 
 	// Into a pipe, the next command may be writing to the same terminal.
 	stopBar := func() {}
-	if info, err := os.Stdout.Stat(); !j.Follow && (d.count || err == nil && info.Mode().IsRegular()) {
+	if info, err := os.Stdout.Stat(); !j.Follow && j.Pace == 0 && (d.count || err == nil && info.Mode().IsRegular()) {
 		stopBar = stderr.Progress("reading", func(n int64) string { return humanize.Count(uint64(n)) }, j.Progress)
 	}
 	err := j.Run(ctx)
 	stopBar()
+	if failed, ok := errors.AsType[*dump.SourceError](err); ok {
+		if next := advice(err, failed.Path); next != "" {
+			return advised(err, "%s", next)
+		}
+	}
 	// A count of part of the selection would be a wrong count. Following ends no other way, though.
 	if d.count && (err == nil || j.Follow && errors.Is(err, context.Canceled)) {
 		_, err = fmt.Fprintln(stdout, j.Printed())
@@ -139,7 +178,13 @@ func (d *dumpCommand) check(f *pflag.FlagSet) error {
 	case d.frames && d.output != "text" && d.output != "jsonl":
 		return usagef("--frames prints text or jsonl, not %s", d.output)
 	}
+	for _, flag := range []string{"from", "to", "name", "frames"} {
+		if len(j.Others) > 0 && f.Changed(flag) {
+			return usagef("--%s is about one queue, and %d were given", flag, 1+len(j.Others))
+		}
+	}
 	return cmp.Or(
+		refuseWith(f, "pace", "a replay prints each message in its turn", "reverse", "count", "frames", "parallel"),
 		refuseWith(f, "reverse", "new messages arrive at the other end", "follow"),
 		refuseWith(f, "name", "that would commit past messages it never printed\nUse --limit for the next few, or 'qdump tailers set' to move a tailer.", "lines", "from", "since", "reverse", "count"),
 		refuseWith(f, "frames", "it takes only --from, --to and --output", "follow", "lines", "limit", "since", "until", "include", "exclude", "count", "reverse", "name", "durable", "wait", "null", "parallel"),

@@ -48,7 +48,7 @@ func TestTerminalShowsIndexAndTimeAndEscapes(t *testing.T) {
 	t.Parallel()
 	dir := testq.Dir(t)
 	run(t, "plain é\x00\x1b]0;title\a\r\n\xff\u009b\u202e end\x00\u202eevil\x00", "append", dir, "-z")
-	const when = `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}`
+	const when = `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{9}`
 
 	text := startOnTerminal(t, dir, "--to", "1")
 	waitForText(t, &text.screen, "end\r\n")

@@ -4,15 +4,21 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/cmd/qdump/internal/match"
-	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/packed"
+	"github.com/chronq/chronq/queue"
 )
 
-// batch is consecutive messages of one time, each behind its length, as they lie in a frame.
-// With Reverse, their indexes count down.
+// heading is what is known about a message apart from its bytes.
+type heading struct {
+	queue.Position
+	time   time.Time
+	source int // which of the job's queues it comes from
+}
+
+// batch is consecutive messages of one queue, each behind its length, as they lie in a frame.
+// They share one time, unless the format prints no times. With Reverse, their indexes count down.
 type batch struct {
-	first  core.Position
-	millis int64
+	first  heading
 	packed []byte
 	count  int
 }
@@ -25,7 +31,7 @@ func (b *batch) cut(count, size int) (head batch, ok bool) {
 		head.count = 0
 		rest := b.packed
 		for head.count < min(count, b.count) {
-			_, after, ok := layout.CutPrefixed(rest)
+			_, after, ok := packed.Cut(rest)
 			if !ok {
 				return head, false
 			}
@@ -41,12 +47,18 @@ func (b *batch) cut(count, size int) (head batch, ok bool) {
 	return head, true
 }
 
+// isWhole reports whether b holds exactly the messages that it should.
+func (b *batch) isWhole() bool {
+	count, ok := packed.Count(b.packed)
+	return ok && count == b.count
+}
+
 // chunk is a run of messages that are written together.
 type chunk struct {
 	number uint64
 	seen   int // messages, kept or not
 	bytes  int // what they count towards chunkBytes
-	last   core.Position
+	last   queue.Position
 
 	// For a worker: the batches, and the copies of their bytes.
 	batches []batch
@@ -63,7 +75,7 @@ type chunk struct {
 // mark says that the output up to end accounts for every message through pos.
 type mark struct {
 	end int64
-	pos core.Position
+	pos queue.Position
 }
 
 func (c *chunk) reset() {
@@ -83,15 +95,22 @@ type formatter struct {
 	step    uint64 // from one index to the next: 1, or with Reverse -1, by overflow
 }
 
-func (f *formatter) add(c *chunk, pos core.Position, t time.Time, msg []byte) {
-	if f.filter != nil && !f.filter.Keep(msg) {
+func (j *Job) newFormatter() formatter {
+	return formatter{filter: j.Filter, scanner: j.Filter.NewScanner(), printer: printer{format: j.Format}, step: 1}
+}
+
+// keep reports whether a message of the given queue passes the filter.
+func (f *formatter) keep(_ int, msg []byte) bool { return f.filter == nil || f.filter.Keep(msg) }
+
+func (f *formatter) add(c *chunk, h *heading, msg []byte) {
+	if !f.keep(h.source, msg) {
 		return
 	}
-	c.out = f.printer.append(c.out, pos, t, msg)
+	c.out = f.printer.append(c.out, h, msg)
 	c.ambiguous = f.printer.ambiguous
 	c.kept++
 	if f.marking {
-		c.marks = append(c.marks, mark{int64(len(c.out)), pos})
+		c.marks = append(c.marks, mark{int64(len(c.out)), h.Position})
 	}
 }
 
@@ -105,19 +124,19 @@ func (f *formatter) addBatch(c *chunk, b *batch) {
 	if f.scanner != nil {
 		f.scanner.Reset(b.packed)
 	}
-	pos, t, at := b.first, time.UnixMilli(b.millis), 0
+	pos, at := b.first, 0
 	for candidate := -1; at < len(b.packed); pos.Index += f.step {
 		if f.scanner != nil && candidate < at {
 			if candidate = f.scanner.Next(at); candidate == len(b.packed) {
 				return
 			}
 		}
-		msg, _, ok := layout.CutPrefixed(b.packed[at:])
+		msg, _, ok := packed.Cut(b.packed[at:])
 		if !ok {
 			break
 		}
-		if at += layout.PrefixSize + len(msg); at > candidate {
-			f.add(c, pos, t, msg)
+		if at += packed.PrefixSize + len(msg); at > candidate {
+			f.add(c, &pos, msg)
 		}
 	}
 	c.malformed = c.malformed || at != len(b.packed) || pos.Index != b.first.Index+uint64(b.count)*f.step

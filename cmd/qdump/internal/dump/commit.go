@@ -4,18 +4,18 @@ import (
 	"context"
 	"time"
 
-	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/queue"
 )
 
-// readerPatience is how long a run that was stopped waits for a pipe's reader to take more.
-const readerPatience = time.Second
+// readerTimeout is how long a run that was stopped waits for a pipe's reader to take more.
+const readerTimeout = time.Second
 
 // committer writes output, and commits a message once it has really gone out: when
 // it is wholly written and, into a pipe, when the reader has taken it too.
 type committer struct {
 	Output
-	commit  func(core.Position) error // nil without a name
+	commit  func(queue.Position) error // nil without a name
 	written int64
 	marks   []mark // not yet committed; their ends count from the start of the output
 }
@@ -36,7 +36,7 @@ func (c *committer) write(p []byte, marks []mark) error {
 }
 
 // cover records that what has been written accounts for every message through pos.
-func (c *committer) cover(pos core.Position) {
+func (c *committer) cover(pos queue.Position) {
 	if c.commit == nil {
 		return
 	}
@@ -46,11 +46,11 @@ func (c *committer) cover(pos core.Position) {
 	c.marks = append(c.marks, mark{c.written, pos})
 }
 
-func (c *committer) owesCommit() bool { return len(c.marks) > 0 }
+func (c *committer) hasUncommitted() bool { return len(c.marks) > 0 }
 
-// settle commits what has gone out so far.
-func (c *committer) settle() error {
-	if !c.owesCommit() {
+// commitDelivered commits what has gone out so far.
+func (c *committer) commitDelivered() error {
+	if !c.hasUncommitted() {
 		return nil
 	}
 	n, end := 0, c.written-c.unread()
@@ -68,11 +68,11 @@ func (c *committer) settle() error {
 // finish waits for the reader to take the rest or go away, and commits what it took.
 // Once ctx has ended, it waits only while the reader keeps taking.
 func (c *committer) finish(ctx context.Context) error {
-	if !c.owesCommit() {
+	if !c.hasUncommitted() {
 		return nil
 	}
 	unread, since := c.unread(), time.Now()
-	for pause := time.Millisecond; unread > 0 && (ctx.Err() == nil || time.Since(since) < readerPatience); pause = min(2*pause, 50*time.Millisecond) {
+	for pause := time.Millisecond; unread > 0 && (ctx.Err() == nil || time.Since(since) < readerTimeout); pause = min(2*pause, 50*time.Millisecond) {
 		if sys.AwaitHangUp(c.file, pause) {
 			break
 		}
@@ -80,5 +80,5 @@ func (c *committer) finish(ctx context.Context) error {
 			unread, since = now, time.Now()
 		}
 	}
-	return c.settle()
+	return c.commitDelivered()
 }

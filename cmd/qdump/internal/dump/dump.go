@@ -1,7 +1,10 @@
 // Package dump selects, formats and writes a queue's messages, for qdump.
 //
-// One goroutine reads, writes and commits. It filters and formats too, unless
-// there are workers; then it hands them copies, a chunk at a time.
+// A Job first turns its selection into a range of indexes (span.go). A reader then feeds the messages of that range to a
+// pipeline, from one queue (read.go) or from several in time order (merge.go). The pipeline collects them into chunks of
+// about 256 KiB, has each chunk filtered and formatted (chunk.go, format.go), writes it, and commits what was written (commit.go).
+//
+// One goroutine does all of that, unless there are workers. Then they filter and format copies of the messages.
 package dump
 
 import (
@@ -13,13 +16,14 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/cmd/qdump/internal/match"
+	"github.com/chronq/chronq/internal/pace"
 	"github.com/chronq/chronq/internal/sys"
 )
 
 // Unbounded is the Next, Last or Limit that leaves nothing out.
 const Unbounded = math.MaxUint64
 
-// longestPoll bounds how late a follower sees a message after a quiet spell.
+// longestPoll bounds how late a follower sees a message after a time without any.
 const longestPoll = 20 * time.Millisecond
 
 // Selection says which messages are printed, and in what order.
@@ -38,8 +42,11 @@ type Selection struct {
 
 // Job prints a selection. Set its fields, then call Run or Frames once.
 type Job struct {
-	Path string
+	Path     string
+	Others   []string // more queues, to be merged with Path by time; not with First, Next or Name
+	NoSource bool     // do not show which of the queues a message comes from
 	Selection
+	Pace         float64 // print at this multiple of the recorded pace; 0 for as fast as possible
 	WaitForQueue bool
 	Format       Format
 	Out          Output
@@ -72,32 +79,53 @@ func (j *Job) Run(ctx context.Context) (err error) {
 }
 
 func (j *Job) run(ctx context.Context) (err error) {
-	if j.Follow || j.WaitForQueue {
+	if j.Follow || j.WaitForQueue || j.Pace != 0 {
 		ctx = j.Out.WhileOpen(ctx)
 	}
-	t, span, err := j.open(ctx)
+	if len(j.Others) > 0 {
+		return j.runMerge(ctx)
+	}
+	s, err := j.open(ctx, 0)
 	if err != nil {
 		return causeOf(ctx, err)
 	}
-	defer func() { err = errors.Join(err, t.Close()) }()
-	j.total.Store(int64(min(span.next-min(span.first, span.next), math.MaxInt64)))
+	defer func() { err = errors.Join(err, s.tailer.Close()) }()
+	j.total.Store(s.count())
 
 	out := &committer{Output: j.Out}
 	if j.Name != "" {
-		out.commit = t.CommitThrough
-	} else {
+		out.commit = s.tailer.CommitThrough
+	}
+	return j.print(ctx, out, s.span, func(p *pipeline) error {
+		r := reader{job: j, source: s, pipeline: p}
+		return r.read(ctx)
+	})
+}
+
+func (j *Job) paths() []string { return append([]string{j.Path}, j.Others...) }
+
+// print has feed add messages to a new pipeline, and then writes and commits what is left in it. It is all that a source of messages needs.
+// feed returns errDone at the end of the messages, or the first error of the pipeline or of its own. Only next and damage of sp are used.
+func (j *Job) print(ctx context.Context, out *committer, sp span, feed func(*pipeline) error) (err error) {
+	if out.commit == nil {
 		out.widen()
 	}
-	r := reader{job: j, tailer: t, span: span, pipeline: newPipeline(j, out, span)}
-	defer r.pipeline.close()
+	p := newPipeline(j, out, sp)
+	defer p.close()
+	if j.Pace != 0 {
+		if p.pacer, err = pace.New(j.Pace); err != nil {
+			return err
+		}
+		p.pausing = ctx
+	}
 
-	readErr := r.read(ctx)
+	readErr := feed(p)
 	// The limit may be reached before the place where reading failed.
-	if err = r.pipeline.flush(); err == nil {
+	if err = p.flush(); err == nil {
 		err = readErr
 	}
 	if errors.Is(err, errDone) {
-		err = span.damage
+		err = sp.damage
 	}
 	if finishErr := out.finish(ctx); finishErr != nil {
 		return finishErr

@@ -24,7 +24,7 @@ import (
 // A fixed seed makes a failure repeat. -rapid.seed=0 picks a new one.
 func init() { _ = flag.Set("rapid.seed", "1") }
 
-var noon = time.Date(2027, 1, 31, 12, 0, 0, 0, time.UTC)
+var noon = time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
 
 type stored struct {
 	text, json string

@@ -3,13 +3,15 @@ package dump
 import (
 	"bytes"
 	"encoding/hex"
+	"encoding/json"
+	"fmt"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/packed"
 )
 
 // Format says how a message is printed.
@@ -27,20 +29,27 @@ const (
 	Nothing                    // for counting
 )
 
-// TimeLayout is how times are shown to people, in their own zone. --since and --until read it back.
+// TimeLayout is how a summary shows a time to people, in their own zone. A message's time has six more decimals. --since and --until read both.
 const TimeLayout = "2006-01-02 15:04:05.000"
+
+// showsTime reports whether the format prints a message's time and position.
+func (f Format) showsTime() bool { return f == JSON || f == TerminalText || f == TerminalHex }
 
 // printer formats messages. Each goroutine needs its own.
 type printer struct {
 	format     Format
 	indexWidth int
+	labels     []string // for each queue, what names it in this format; nil if messages are not labelled
 	json       codec.JSONEncoder
 	time       localTime
 	// ambiguous is set once the NUL format has met a message with a zero byte inside.
 	ambiguous bool
 }
 
-func (p *printer) append(dst []byte, pos core.Position, t time.Time, msg []byte) []byte {
+func (p *printer) append(dst []byte, h *heading, msg []byte) []byte {
+	if p.labels != nil && p.format != JSON {
+		dst = append(dst, p.labels[h.source]...)
+	}
 	switch p.format {
 	case Lines:
 		return codec.AppendLine(dst, msg)
@@ -50,29 +59,65 @@ func (p *printer) append(dst []byte, pos core.Position, t time.Time, msg []byte)
 	case Raw:
 		return append(dst, msg...)
 	case Len32:
-		return codec.AppendLen32(dst, msg)
+		return packed.Append(dst, msg)
 	case Hex:
 		return append(hex.AppendEncode(dst, msg), '\n')
 	case JSON:
-		return p.json.Append(dst, pos, t, msg)
+		if dst = p.json.Append(dst, h.Position, h.time, msg); p.labels != nil {
+			dst = closeObject(append(reopenObject(dst), p.labels[h.source]...))
+		}
 	case TerminalText:
-		return append(screen.AppendEscaped(p.appendHeading(dst, pos.Index, t), msg), '\n')
+		return append(screen.AppendEscaped(p.appendHeading(dst, h.Index, h.time), msg), '\n')
 	case TerminalHex:
-		dst = strconv.AppendInt(p.appendHeading(dst, pos.Index, t), int64(len(msg)), 10)
+		dst = strconv.AppendInt(p.appendHeading(dst, h.Index, h.time), int64(len(msg)), 10)
 		return append(append(dst, " B\n"...), hex.Dump(msg)...)
 	}
 	return dst
 }
 
+const objectEnd = "}\n"
+
+// reopenObject removes the end of the JSON line that dst ends with, so that more keys can follow.
+func reopenObject(dst []byte) []byte { return dst[:len(dst)-len(objectEnd)] }
+
+func closeObject(dst []byte) []byte { return append(dst, objectEnd...) }
+
+// labels returns what names each of the queues in a format, or nil if the format holds nothing but the bytes.
+func labels(format Format, paths []string) (labels []string) {
+	width := 0
+	for _, path := range paths {
+		width = max(width, utf8.RuneCountInString(screen.Escape(path)))
+	}
+	for _, path := range paths {
+		switch format {
+		case JSON:
+			labels = append(labels, `,"queue":`+jsonString(path))
+		case TerminalText, TerminalHex:
+			labels = append(labels, fmt.Sprintf("%-*s  ", width, screen.Escape(path)))
+		case Lines, Hex:
+			labels = append(labels, screen.Escape(path)+"\t")
+		}
+	}
+	return labels
+}
+
+func jsonString(s string) string {
+	quoted, _ := json.Marshal(s) // a string cannot fail
+	return string(codec.EscapeHidden(quoted))
+}
+
 // appendBatch is append for all of b, many times faster for short messages.
 // It reports false if the format has no such way, or b does not hold its messages.
 func (p *printer) appendBatch(dst []byte, b *batch) (out []byte, ok bool) {
+	if p.labels != nil {
+		return dst, false
+	}
 	count := -1
 	switch p.format {
 	case Nothing:
-		return dst, layout.AddsUp(b.packed, uint64(b.count))
+		return dst, b.isWhole()
 	case Len32:
-		return append(dst, b.packed...), layout.AddsUp(b.packed, uint64(b.count))
+		return append(dst, b.packed...), b.isWhole()
 	case Lines:
 		out, count = codec.AppendUnpacked(dst, b.packed, "\n")
 	case Raw:
@@ -98,15 +143,18 @@ func appendColumn(dst []byte, n uint64, width int) []byte {
 	return append(append(dst, digits...), "  "...)
 }
 
-// localTime writes times in TimeLayout, and formats one only when it changes.
+// localTime writes times to the nanosecond, in the local zone. It formats the date and the time of day only when the second changes.
 type localTime struct {
-	last time.Time
-	text []byte
+	second int64
+	text   []byte
 }
 
 func (l *localTime) append(dst []byte, t time.Time) []byte {
-	if l.text == nil || !t.Equal(l.last) {
-		l.last, l.text = t, t.Local().AppendFormat(l.text[:0], TimeLayout)
+	if l.text == nil || t.Unix() != l.second {
+		l.second, l.text = t.Unix(), t.Local().AppendFormat(l.text[:0], time.DateTime)
 	}
-	return append(dst, l.text...)
+	// The added 1 keeps the leading zeros, and the point takes its place.
+	dst = strconv.AppendInt(append(dst, l.text...), 1e9+int64(t.Nanosecond()), 10)
+	dst[len(dst)-len(".000000000")] = '.'
+	return dst
 }

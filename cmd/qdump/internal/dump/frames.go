@@ -3,7 +3,6 @@ package dump
 import (
 	"encoding/binary"
 	"encoding/hex"
-	"encoding/json"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -78,8 +77,7 @@ type frameJSON struct {
 
 func (j *frameJSON) append(dst []byte, f queue.Frame) []byte {
 	if f.File != j.file {
-		quoted, _ := json.Marshal(f.File) // a string cannot fail
-		j.file, j.fileText = f.File, codec.EscapeHidden(quoted)
+		j.file, j.fileText = f.File, []byte(jsonString(f.File))
 	}
 	if j.timeText == nil || !f.Time.Equal(j.time) {
 		j.time, j.timeText = f.Time, codec.AppendTime(j.timeText[:0], f.Time)

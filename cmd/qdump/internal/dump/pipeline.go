@@ -1,12 +1,15 @@
 package dump
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
-	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/pace"
+	"github.com/chronq/chronq/internal/packed"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
 
@@ -14,7 +17,7 @@ const (
 	chunkBytes = 256 << 10
 	// messageOverhead makes empty messages fill a chunk too.
 	messageOverhead = 48
-	mostAtOnce      = chunkBytes / messageOverhead
+	maxBatchCount   = chunkBytes / messageOverhead
 	// gatherBytes keeps a batch of single messages in the fastest cache.
 	gatherBytes = 8 << 10
 	// maxInFlight bounds memory, however many workers there are.
@@ -31,6 +34,10 @@ type pipeline struct {
 	left      uint64 // messages before the limit
 	err       error  // once set, nothing more is written
 	warned    bool
+	showsTime bool
+
+	pacer   *pace.Pacer     // nil unless the job is a replay
+	pausing context.Context // ends a pause of the replay early
 
 	todo, finished chan *chunk // nil without workers
 	inFlight       []*chunk    // oldest first
@@ -38,12 +45,15 @@ type pipeline struct {
 
 	// Out of order, a chunk can be committed only once all before it are written.
 	started, contiguous uint64
-	writtenEarly        map[uint64]core.Position
+	writtenEarly        map[uint64]queue.Position
 }
 
 func newPipeline(j *Job, out *committer, sp span) *pipeline {
-	p := &pipeline{job: j, out: out, current: new(chunk), left: j.Limit, writtenEarly: map[uint64]core.Position{}}
-	p.formatter = formatter{filter: j.Filter, scanner: j.Filter.NewScanner(), printer: printer{format: j.Format}, step: 1}
+	p := &pipeline{job: j, out: out, current: new(chunk), showsTime: j.Format.showsTime(), left: j.Limit, writtenEarly: map[uint64]queue.Position{}}
+	p.formatter = j.newFormatter()
+	if len(j.Others) > 0 && !j.NoSource {
+		p.formatter.printer.labels = labels(j.Format, j.paths())
+	}
 	if j.Reverse {
 		p.left, p.formatter.step = min(j.Limit, j.Last), math.MaxUint64
 	}
@@ -70,30 +80,55 @@ func (p *pipeline) close() {
 	}
 }
 
-// add takes the message that follows the last one, or the first after a flush.
-func (p *pipeline) add(msg *tailer.Message) error {
+// add takes the next message to be filtered and printed. It may have any index.
+func (p *pipeline) add(msg *tailer.Message) error { return p.addFrom(0, msg) }
+
+// addFrom is add for a message from one of several queues.
+func (p *pipeline) addFrom(source int, msg *tailer.Message) error {
+	if p.pacer != nil {
+		if err := p.pause(source, msg); err != nil {
+			return err
+		}
+	}
 	g := &p.gathered
-	if g.count == 0 || msg.UnixMilli != g.millis || msg.Epoch != g.first.Epoch || len(g.packed)+len(msg.Data) > gatherBytes {
-		if p.release(); len(msg.Data) > gatherBytes && p.inline(len(msg.Data)) {
-			p.formatter.add(p.current, msg.Position(), msg.Time(), msg.Data)
+	if g.count == 0 || msg.Index != g.first.Index+uint64(g.count)*p.formatter.step || msg.Epoch != g.first.Epoch || source != g.first.source ||
+		len(g.packed)+len(msg.Data) > gatherBytes || p.showsTime && !msg.Time().Equal(g.first.time) {
+		p.putGathered()
+		g.first = heading{msg.Position(), msg.Time(), source}
+		if len(msg.Data) > gatherBytes && p.inline(len(msg.Data)) {
+			p.formatter.add(p.current, &g.first, msg.Data)
 			p.added(msg.Position(), 1, len(msg.Data))
 			return p.err
 		}
-		g.first, g.millis = msg.Position(), msg.UnixMilli
 	}
-	g.packed = codec.AppendLen32(g.packed, msg.Data)
+	g.packed = packed.Append(g.packed, msg.Data)
 	g.count++
 	return p.err
 }
 
+// pause writes what is pending and waits until msg is due in a replay. A message that will not be printed is not waited for.
+func (p *pipeline) pause(source int, msg *tailer.Message) error {
+	if !p.formatter.keep(source, msg.Data) {
+		return nil
+	}
+	due := p.pacer.Due(msg.Time())
+	if time.Until(due) <= 0 {
+		return nil
+	}
+	if err := p.flush(); err != nil {
+		return err
+	}
+	return causeOf(p.pausing, pace.Wait(p.pausing, due))
+}
+
 func (p *pipeline) addBatch(b *batch) error {
-	p.release()
+	p.putGathered()
 	p.put(b)
 	return p.err
 }
 
-// release passes on the messages that add has gathered.
-func (p *pipeline) release() {
+// putGathered passes on the messages that add has gathered.
+func (p *pipeline) putGathered() {
 	if b := p.gathered; b.count > 0 {
 		p.gathered = batch{packed: b.packed[:0]}
 		p.put(&b)
@@ -107,9 +142,9 @@ func (p *pipeline) put(b *batch) {
 	} else {
 		c := p.current
 		c.copies = append(c.copies, b.packed...)
-		c.batches = append(c.batches, batch{b.first, b.millis, c.copies[len(c.copies)-len(b.packed):], b.count})
+		c.batches = append(c.batches, batch{b.first, c.copies[len(c.copies)-len(b.packed):], b.count})
 	}
-	p.added(core.Position{Epoch: b.first.Epoch, Index: b.first.Index + uint64(b.count-1)*p.formatter.step}, b.count, len(b.packed))
+	p.added(queue.Position{Epoch: b.first.Epoch, Index: b.first.Index + uint64(b.count-1)*p.formatter.step}, b.count, len(b.packed))
 }
 
 // inline reports whether to format size more bytes on this goroutine. If so, nothing is left with the workers.
@@ -120,7 +155,7 @@ func (p *pipeline) inline(size int) bool {
 	return p.todo == nil || size > chunkBytes
 }
 
-func (p *pipeline) added(last core.Position, count, size int) {
+func (p *pipeline) added(last queue.Position, count, size int) {
 	c := p.current
 	c.last = last
 	c.seen += count
@@ -131,7 +166,7 @@ func (p *pipeline) added(last core.Position, count, size int) {
 
 // flush writes all that has been added.
 func (p *pipeline) flush() error {
-	if p.release(); p.current.seen > 0 {
+	if p.putGathered(); p.current.seen > 0 {
 		p.submit()
 	}
 	for len(p.inFlight) > 0 && p.err == nil {
@@ -221,5 +256,5 @@ func (p *pipeline) deliver(c *chunk) error {
 		p.contiguous++
 		p.out.cover(pos)
 	}
-	return p.out.settle()
+	return p.out.commitDelivered()
 }

@@ -7,22 +7,19 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
 
-// stampDelay is how long after its time a message may appear.
-const stampDelay = 100 * time.Millisecond
+// publishDelay is how long after its time a message is still expected to appear.
+const publishDelay = tailer.DefaultMergeDelay
 
-// reader feeds messages from the tailer to the pipeline.
+// reader feeds messages from one queue to the pipeline.
 type reader struct {
-	job         *Job
-	tailer      *tailer.Tailer
-	span        span
-	pipeline    *pipeline
-	stopped     atomic.Bool // cheaper than asking the context at each message
-	untilPassed bool
+	*source
+	job      *Job
+	pipeline *pipeline
+	stopped  atomic.Bool // cheaper than asking the context at each message
 }
 
 // read returns why it stopped, which is never nil.
@@ -40,7 +37,7 @@ func (r *reader) read(ctx context.Context) error {
 		case ok:
 			err = r.take(&msg)
 		case err != nil:
-			err = r.skip(err)
+			err = r.pipeline.skip(err)
 		case r.job.Follow && r.span.damage == nil:
 			err = r.wait(ctx)
 		default:
@@ -62,7 +59,7 @@ func (r *reader) backward(ctx context.Context) error {
 		case r.stopped.Load():
 			err = context.Cause(ctx)
 		case err != nil:
-			err = r.skip(err)
+			err = r.pipeline.skip(err)
 		case msg.Index < r.span.first:
 			err = errDone
 		default:
@@ -80,23 +77,21 @@ func (r *reader) backward(ctx context.Context) error {
 
 // take passes on msg and, in bulk, the rest of its batch.
 func (r *reader) take(msg *tailer.Message) error {
-	// These bounds had no index yet if they lay ahead of a follower.
-	switch {
-	case msg.UnixMilli > r.span.untilMillis:
-		return errDone
-	case msg.Index < r.span.first || msg.UnixMilli < r.span.sinceMillis:
-		return nil
+	if r.job.Follow {
+		if selected, err := r.job.reached(r.source, msg); !selected {
+			return err
+		}
 	}
-	if err := r.pipeline.add(msg); err != nil {
+	if err := r.pipeline.add(msg); err != nil || r.pipeline.pacer != nil {
 		return err
 	}
 	packed, count := r.tailer.RestOfBatch()
 	if count == 0 {
 		return nil
 	}
-	rest := batch{core.Position{Epoch: msg.Epoch, Index: msg.Index + 1}, msg.UnixMilli, packed, count}
+	rest := batch{heading{Position: queue.Position{Epoch: msg.Epoch, Index: msg.Index + 1}, time: msg.Time()}, packed, count}
 	for rest.count > 0 && rest.first.Index < r.span.bound {
-		head, ok := rest.cut(int(min(r.span.bound-rest.first.Index, mostAtOnce)), chunkBytes)
+		head, ok := rest.cut(int(min(r.span.bound-rest.first.Index, maxBatchCount)), chunkBytes)
 		if !ok {
 			return malformed(r.job.Path, rest.first.Index)
 		}
@@ -117,19 +112,19 @@ func (r *reader) wait(ctx context.Context) error {
 	if err := r.pipeline.flush(); err != nil {
 		return err
 	}
-	if err := r.pipeline.out.settle(); err != nil {
+	if err := r.pipeline.out.commitDelivered(); err != nil {
 		return err
 	}
-	patience := time.Hour
+	timeout := time.Hour
 	if r.job.Until != nil && !r.untilPassed {
-		if patience = time.Until(r.job.Until.Add(stampDelay)); patience <= 0 {
-			return r.passUntil()
+		if timeout = time.Until(r.job.Until.Add(publishDelay)); timeout <= 0 {
+			return r.passUntil(*r.job.Until)
 		}
 	}
-	if r.pipeline.out.owesCommit() {
-		patience = min(patience, longestPoll)
+	if r.pipeline.out.hasUncommitted() {
+		timeout = min(timeout, longestPoll)
 	}
-	brief, cancel := context.WithTimeout(ctx, patience)
+	brief, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	switch msg, err := r.tailer.Next(brief); {
 	case err == nil:
@@ -137,30 +132,39 @@ func (r *reader) wait(ctx context.Context) error {
 	case errors.Is(err, brief.Err()):
 		return context.Cause(ctx)
 	default:
-		return r.skip(err)
+		return r.pipeline.skip(err)
 	}
 }
 
-// passUntil turns Until into an index. It asks a second tailer, which also sees what has yet to become durable.
-func (r *reader) passUntil() error {
-	t, err := tailer.Open(r.job.Path)
+// reached checks a new message against the bounds that lay ahead when following began, and so had no index then.
+// It returns errDone for a message past the end.
+func (j *Job) reached(s *source, msg *tailer.Message) (selected bool, err error) {
+	if j.Until != nil && msg.Time().After(*j.Until) {
+		return false, errDone
+	}
+	return msg.Index >= s.span.first && (j.Since == nil || !msg.Time().Before(*j.Since)), nil
+}
+
+// passUntil turns until, which has gone by, into an index. It asks a second tailer, which also sees what has yet to become durable.
+func (s *source) passUntil(until time.Time) error {
+	t, err := tailer.Open(s.path)
 	if err != nil {
 		return err
 	}
-	err = t.MoveToTime(r.job.Until.Add(time.Millisecond))
-	r.span.bound, r.untilPassed = min(r.span.bound, t.NextIndex()), true
+	err = t.MoveToTime(justAfter(until))
+	s.span.bound, s.untilPassed = min(s.span.bound, t.NextIndex()), true
 	return errors.Join(err, t.Close())
 }
 
 // skip reports a gap or a rewind, in its place among the messages. It returns any other error.
-func (r *reader) skip(err error) error {
+func (p *pipeline) skip(err error) error {
 	if !passable(err) {
 		return err
 	}
-	if err := r.pipeline.flush(); err != nil {
+	if err := p.flush(); err != nil {
 		return err
 	}
-	r.job.Notef("%v", err)
+	p.job.Notef("%v", err)
 	return nil
 }
 

@@ -18,42 +18,56 @@ type span struct {
 	first, next uint64 // as the queue was at the start
 	bound       uint64 // the index at which reading forward stops
 	damage      error  // met while looking for the start; reported after what follows it
-
-	sinceMillis, untilMillis int64
+	found       uint64 // with Last, how many kept messages lie between first and next
 }
 
-// open returns a tailer at the place where reading starts.
-func (j *Job) open(ctx context.Context) (*tailer.Tailer, span, error) {
-	opts := []tailer.Option{tailer.Poll(longestPoll)}
+// source is one of a job's queues.
+type source struct {
+	number      int // its place among the job's paths
+	path        string
+	tailer      *tailer.Tailer
+	span        span
+	untilPassed bool // span.bound accounts for the job's Until
+}
+
+// count returns how many messages there were to look at when the job began.
+func (s *source) count() int64 {
+	return int64(min(s.span.next-min(s.span.first, s.span.next), math.MaxInt64))
+}
+
+// open returns one of the job's queues, with its tailer at the place where reading starts.
+func (j *Job) open(ctx context.Context, number int) (s *source, err error) {
+	s = &source{number: number, path: j.paths()[number]}
+	opts := []tailer.Option{tailer.Poll(longestPoll), tailer.ZeroCopy()}
 	if j.DurableOnly {
 		opts = append(opts, tailer.DurableOnly())
 	}
 	if j.WaitForQueue {
 		opts = append(opts, tailer.WaitForQueue(ctx))
 	}
-	t, err := tailer.Open(j.Path, opts...)
-	if err != nil {
-		return nil, span{}, err
+	if s.tailer, err = tailer.Open(s.path, opts...); err != nil {
+		return nil, err
 	}
-	sp, err := j.locate(ctx, t)
-	if err != nil {
-		return nil, sp, errors.Join(err, t.Close())
+	if s.span, err = j.locate(ctx, s); err != nil {
+		return nil, errors.Join(err, s.tailer.Close())
 	}
 	if j.Name == "" {
-		return t, sp, nil
+		return s, nil
 	}
 	// The named tailer is a second one, since a move would make it forget its place.
-	if err := t.Close(); err != nil {
-		return nil, sp, err
+	if err := s.tailer.Close(); err != nil {
+		return nil, err
 	}
-	if t, err = tailer.Open(j.Path, append(opts, tailer.Named(j.Name))...); err == nil {
-		sp.first = t.NextIndex()
+	if s.tailer, err = tailer.Open(s.path, append(opts, tailer.Named(j.Name))...); err != nil {
+		return nil, err
 	}
-	return t, sp, err
+	s.span.first = s.tailer.NextIndex()
+	return s, nil
 }
 
-// locate finds the span, and moves t to where reading starts.
-func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
+// locate finds the span, and moves the tailer to where reading starts.
+func (j *Job) locate(ctx context.Context, s *source) (span, error) {
+	t := s.tailer
 	oldest := t.NextIndex()
 	// Damage that hides the end must not hide the messages before it, when reading forward.
 	end := uint64(Unbounded)
@@ -77,7 +91,7 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 	}
 
 	switch {
-	case IsSegment(j.Path): // what lies before it is not in view, which is not to say deleted
+	case IsSegment(s.path): // what lies before it is not in view, which is not to say deleted
 		sp.first = max(sp.first, oldest)
 	case oldest > 0 && (j.Next <= oldest || j.First != nil && *j.First < oldest && (j.Reverse || sp.first >= oldest)):
 		// Reading from before the oldest message reports the gap itself, but these never get there.
@@ -88,7 +102,7 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 	case j.Reverse:
 		return sp, t.MoveTo(sp.next)
 	case j.Last != Unbounded && sp.first < sp.next:
-		if err := j.findLast(ctx, t, &sp); err != nil {
+		if err := j.findLast(ctx, s, &sp); err != nil {
 			return sp, err
 		}
 	}
@@ -100,24 +114,26 @@ func (j *Job) locate(ctx context.Context, t *tailer.Tailer) (span, error) {
 
 // narrow leaves out what lies before since or after until, which may be nil.
 func (sp *span) narrow(t *tailer.Tailer, since, until *time.Time) error {
-	sp.sinceMillis, sp.untilMillis = math.MinInt64, math.MaxInt64
 	if since != nil {
 		if err := t.MoveToTime(*since); err != nil {
 			return err
 		}
-		sp.first, sp.sinceMillis = max(sp.first, t.NextIndex()), since.UnixMilli()
+		sp.first = max(sp.first, t.NextIndex())
 	}
 	if until != nil {
-		if err := t.MoveToTime(until.Add(time.Millisecond)); err != nil {
+		if err := t.MoveToTime(justAfter(*until)); err != nil {
 			return err
 		}
-		sp.next, sp.untilMillis = min(sp.next, t.NextIndex()), until.UnixMilli()
+		sp.next = min(sp.next, t.NextIndex())
 	}
 	return nil
 }
 
+func justAfter(t time.Time) time.Time { return t.Truncate(time.Millisecond).Add(time.Millisecond) }
+
 // findLast raises sp.first to leave j.Last kept messages.
-func (j *Job) findLast(ctx context.Context, t *tailer.Tailer, sp *span) error {
+func (j *Job) findLast(ctx context.Context, s *source, sp *span) error {
+	t, filter := s.tailer, j.newFormatter()
 	if j.Last == 0 {
 		sp.first = sp.next
 		return nil
@@ -125,7 +141,7 @@ func (j *Job) findLast(ctx context.Context, t *tailer.Tailer, sp *span) error {
 	if err := t.MoveTo(sp.next); err != nil {
 		return err
 	}
-	wanted, reached := j.Last, sp.next
+	reached := sp.next
 	for msg, err := range t.Backward() {
 		switch {
 		case err != nil && passable(err):
@@ -141,10 +157,10 @@ func (j *Job) findLast(ctx context.Context, t *tailer.Tailer, sp *span) error {
 			return nil
 		}
 		reached = msg.Index
-		if j.Filter == nil || j.Filter.Keep(msg.Data) {
-			wanted--
+		if filter.keep(s.number, msg.Data) {
+			sp.found++
 		}
-		if wanted == 0 || reached == sp.first {
+		if sp.found == j.Last || reached == sp.first {
 			sp.first = reached
 			return nil
 		}

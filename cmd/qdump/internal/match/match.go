@@ -1,5 +1,6 @@
 // Package match picks messages by patterns. Patterns are Go regular expressions, but that
 // engine is slow, so it runs only on messages that hold a literal which the pattern needs.
+// A pattern that names a byte such as \xa3 is matched against bytes, and any other against UTF-8 text.
 package match
 
 import (
@@ -41,9 +42,22 @@ func (f *Filter) Keep(msg []byte) bool {
 	return (len(f.include) == 0 || matchAny(f.include, msg)) && !matchAny(f.exclude, msg)
 }
 
+// KeepAny is Keep for a message that has several printed forms. A pattern matches the message if it matches any of them.
+func (f *Filter) KeepAny(forms ...[]byte) bool {
+	included := len(f.include) == 0
+	for _, form := range forms {
+		if matchAny(f.exclude, form) {
+			return false
+		}
+		included = included || matchAny(f.include, form)
+	}
+	return included
+}
+
 type pattern struct {
 	needs []literal      // every match holds one of these; empty if none is known
 	re    *regexp.Regexp // nil when holding one is enough
+	bytes bool           // re is for matchBytes
 }
 
 func matchAny(patterns []pattern, msg []byte) bool {
@@ -53,11 +67,22 @@ func matchAny(patterns []pattern, msg []byte) bool {
 		for j := 0; j < len(p.needs) && !found; j++ {
 			found = p.needs[j].index(msg) >= 0
 		}
-		if found && (p.re == nil || p.re.Match(msg)) {
+		if found && p.confirm(msg) {
 			return true
 		}
 	}
 	return false
+}
+
+// confirm runs the regular expression, if there is one, on a message that holds a needed literal.
+func (p *pattern) confirm(msg []byte) bool {
+	switch {
+	case p.re == nil:
+		return true
+	case p.bytes:
+		return matchBytes(p.re, msg)
+	}
+	return p.re.Match(msg)
 }
 
 func compileAll(texts []string, opts Options) (patterns []pattern, err error) {
@@ -80,6 +105,10 @@ func compile(text string, opts Options) (pattern, error) {
 	case plain:
 		text = regexp.QuoteMeta(text)
 	}
+	text, namesBytes, err := rewriteForBytes(text)
+	if err != nil {
+		return pattern{}, err
+	}
 	if opts.IgnoreCase {
 		text = "(?i)" + text
 	}
@@ -91,9 +120,9 @@ func compile(text string, opts Options) (pattern, error) {
 	if err != nil {
 		return pattern{}, err
 	}
-	needs, enough := needed(tree)
+	needs, enough := needed(tree, namesBytes)
 	if enough {
 		re = nil
 	}
-	return pattern{needs, re}, nil
+	return pattern{needs, re, namesBytes}, nil
 }

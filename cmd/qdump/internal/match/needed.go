@@ -11,26 +11,30 @@ import (
 
 // needed returns literals of which every match of re holds one, or none if it finds no
 // such set. enough says that the reverse is true too: text that holds one has a match.
-func needed(re *syntax.Regexp) (needs []literal, enough bool) {
+// namesBytes says that re comes from rewriteForBytes.
+func needed(re *syntax.Regexp, namesBytes bool) (needs []literal, enough bool) {
 	switch re.Op {
 	case syntax.OpLiteral:
+		if namesBytes {
+			return []literal{newLiteral(bytesOf(re.Rune), re.Flags&syntax.FoldCase != 0)}, true
+		}
 		return neededByLiteral(string(re.Rune), re.Flags&syntax.FoldCase != 0)
 	case syntax.OpCapture, syntax.OpPlus:
-		return needed(re.Sub[0])
+		return needed(re.Sub[0], namesBytes)
 	case syntax.OpRepeat:
 		if re.Min > 0 {
-			needs, _ = needed(re.Sub[0])
+			needs, _ = needed(re.Sub[0], namesBytes)
 		}
 	case syntax.OpConcat:
 		for _, sub := range re.Sub {
-			if these, _ := needed(sub); shortest(these) > shortest(needs) {
+			if these, _ := needed(sub, namesBytes); shortest(these) > shortest(needs) {
 				needs = these
 			}
 		}
 	case syntax.OpAlternate:
 		enough = true
 		for _, sub := range re.Sub {
-			these, exact := needed(sub)
+			these, exact := needed(sub, namesBytes)
 			if len(these) == 0 {
 				return nil, false
 			}
