@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -31,8 +32,8 @@ func TestMain(m *testing.M) {
 // tiny runs the driver on a few messages, and returns its report and its -out.
 func tiny(t *testing.T, rows, contenders string) (r report.Report, out string, err error) {
 	out, scratch := t.TempDir(), t.TempDir()
-	err = run(t.Context(), []string{
-		"-rows", rows, "-contenders", contenders, "-scale", "0.00001", "-runs", "1", "-rounds", "1",
+	err = runCommand(t.Context(), []string{
+		"-rows", rows, "-contenders", contenders, "-scale", "0.00001", "-runs", "1", "-rounds", "1", "-idle", "0",
 		"-out", out, "-dir", scratch, "-tmpfs", scratch,
 	}, io.Discard)
 	left, _ := os.ReadDir(scratch)
@@ -60,7 +61,11 @@ func TestEveryTargetGetsItsFigures(t *testing.T) {
 	}
 	require.Len(t, r.Verdicts, len(targets))
 	for i, target := range targets {
-		against := strings.Join(target.Against, " ")
+		if target.Or != nil { // either way to meet it may decide
+			assert.NotEmpty(t, r.Verdicts[i].Measured, target.Name)
+			continue
+		}
+		against := fmt.Sprint(target.Against)
 		needsJava := strings.Contains(against, "chronicle") || strings.Contains(against, "aeron")
 		assert.Equal(t, needsJava, r.Verdicts[i].Outcome == report.NotMeasured, target.Name)
 	}
@@ -74,11 +79,13 @@ func TestBadSelectionsAreRefused(t *testing.T) {
 		"-contenders chronq,kafka":      `no contender is called "kafka"`,
 		"-rows sync -contenders wal":    "none of the contenders",
 		"-runs 0":                       "above zero",
+		"-rounds -1":                    "negative",
+		"-docs internal":                "-docs: ",
 		"append":                        "choose rows with -rows",
 		"-rows append -dir no/such/dir": "-dir: ",
 		"-rows wide -logs internal":     "-logs: no lines",
 	} {
-		err := run(t.Context(), append([]string{"-out", t.TempDir()}, strings.Fields(args)...), io.Discard)
+		err := runCommand(t.Context(), append([]string{"-out", t.TempDir()}, strings.Fields(args)...), io.Discard)
 		assert.ErrorContains(t, err, want, args)
 	}
 }
@@ -130,9 +137,7 @@ func TestAeronReadersCheckTheirMessages(t *testing.T) {
 }
 
 func startEntrant(t *testing.T, name string, workers int) *entrant {
-	out, err := filepath.Abs("out")
-	require.NoError(t, err)
-	e := newEntrant(t.Context(), config{out: out}, name)
+	e := newEntrant(t.Context(), config{}, name)
 	require.NoError(t, e.unavailable)
 	require.NoError(t, e.start(workers))
 	t.Cleanup(func() { _ = e.stop() }) // the test's context has killed them by now

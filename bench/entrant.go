@@ -61,6 +61,14 @@ func (e *entrant) stop() (err error) {
 	return err
 }
 
+// kill ends the workers after a failure. The next run starts new ones.
+func (e *entrant) kill() {
+	for _, w := range e.workers {
+		w.Kill()
+	}
+	_ = e.stop() // it can only report the kill
+}
+
 func moduleVersion(path string) string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range info.Deps {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,11 +19,16 @@ import (
 	"github.com/chronq/chronq/bench/internal/sys"
 )
 
+// docsPage is the page that -docs fills in.
+const docsPage = "performance.md"
+
 // driver runs what a config asks for and fills in the report.
 type driver struct {
 	config
-	report report.Report
-	began  time.Time
+	report   report.Report
+	entrants map[string]*entrant
+	memory   memory
+	began    time.Time
 }
 
 func measure(ctx context.Context, c config, args []string, out io.Writer) error {
@@ -32,20 +39,28 @@ func measure(ctx context.Context, c config, args []string, out io.Writer) error 
 	if err := c.prepare(); err != nil {
 		return err
 	}
-	d := driver{config: c, began: time.Now()}
-	d.describe(args)
-	d.runCells(ctx, cells)
-	for _, r := range chosen {
-		if r.probe != "" && ctx.Err() == nil {
-			d.progress(r.name)
-			d.fail(r.name, d.runProbe(ctx, r))
-		}
-		for _, t := range r.targets {
-			d.report.Verdicts = append(d.report.Verdicts, d.report.Figures.Judge(t))
+	if c.limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.limit)
+		defer cancel()
+	}
+	if c.dropCaches {
+		if err := sys.DropCaches(); err != nil {
+			return fmt.Errorf("-drop-caches: %w", err)
 		}
 	}
-	if ctx.Err() != nil {
-		return errors.New("interrupted")
+	d := driver{config: c, memory: memory{config: c}, began: time.Now()}
+	d.describe(args)
+	d.enter(ctx, cells)
+	d.runRows(ctx, chosen, cells)
+	d.dismiss(ctx)
+	d.fail("stopped early", ctx.Err())
+	for _, r := range chosen {
+		for _, t := range r.targets {
+			v := d.report.Judge(t)
+			v.Row = r.name
+			d.report.Verdicts = append(d.report.Verdicts, v)
+		}
 	}
 	d.progress("done")
 	err = errors.Join(d.report.Print(out), d.save(out))
@@ -55,13 +70,35 @@ func measure(ctx context.Context, c config, args []string, out io.Writer) error 
 	return err
 }
 
+// runRows runs each trial once, for all the rows that need it.
+func (d *driver) runRows(ctx context.Context, rows []row, cells []cell) {
+	done := map[*trial]bool{}
+	for _, r := range rows {
+		for _, c := range r.cells {
+			if !done[c.trial] && slices.Contains(cells, c) && ctx.Err() == nil {
+				done[c.trial] = true
+				d.runTrial(ctx, c.trial, cells)
+			}
+		}
+		if r.probe != "" && ctx.Err() == nil {
+			d.progress(r.name)
+			d.fail(r.name, d.runProbe(ctx, r))
+		}
+	}
+}
+
 func (d *driver) describe(args []string) {
 	r := &d.report
 	r.Command = strings.Join(append([]string{"bench"}, args...), " ")
+	r.Commit = "unknown"
+	if name, err := exec.Command("git", "rev-parse", "--short", "HEAD").Output(); err == nil {
+		r.Commit = strings.TrimSpace(string(name))
+	}
 	r.Machine = fmt.Sprintf("%s, %d cores, %s/%s, %s, %s", sys.Processor(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, sys.FileSystem(d.dir), runtime.Version())
-	r.Method = fmt.Sprintf("rounds: %d; runs in a row: %d. Cells show best / median. Throughput is judged by the best run, all else by the median.", d.rounds, d.runs)
+	r.Method = "Cells show the median, and in brackets the lowest and highest run. Targets are judged by medians."
 	if d.scale != 1 {
 		r.Method += fmt.Sprintf("\nSCALED by %g: the counts and volumes are not those that the targets state.", d.scale)
+		r.Commit += fmt.Sprintf(", with volumes scaled by %g", d.scale)
 	}
 }
 
@@ -105,13 +142,28 @@ func (d *driver) save(out io.Writer) error {
 		return err
 	}
 	fmt.Fprintln(out, "wrote", path)
+	if err := d.drawCharts(stem+"-", out); err != nil || d.docs == "" {
+		return err
+	}
+	path = filepath.Join(d.docs, docsPage)
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(path, []byte(d.report.Fill(string(page))), 0o644); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "wrote", path)
+	return d.drawCharts(d.docs+string(filepath.Separator), out)
+}
+
+func (d *driver) drawCharts(prefix string, out io.Writer) error {
 	for _, c := range charts {
-		if d.report.Figures.CanDraw(c) {
-			path := stem + "-" + c.File
-			if err := d.report.Figures.Draw(c, path); err != nil {
+		if d.report.CanDraw(c) {
+			if err := d.report.Draw(c, prefix+c.File); err != nil {
 				return err
 			}
-			fmt.Fprintln(out, "wrote", path)
+			fmt.Fprintln(out, "wrote", prefix+c.File)
 		}
 	}
 	return nil

@@ -13,7 +13,7 @@ type cell struct {
 	trial     *trial
 	contender string
 	size      int
-	brief     bool // no target rests on it, so it gets one short round
+	slow      bool // runs only in the last round, unless -rounds is given
 }
 
 func groupOf(c contender.Contender) string {
@@ -56,14 +56,31 @@ func plan(c config) (chosen []row, cells []cell, err error) {
 	for _, r := range chosen {
 		for _, next := range r.cells {
 			wanted := slices.ContainsFunc(contenders, func(c contender.Contender) bool { return c.Name == next.contender })
-			planned := slices.ContainsFunc(cells, func(c cell) bool { c.brief = next.brief; return c == next })
-			if wanted && !planned {
+			if wanted && !slices.Contains(cells, next) {
 				cells = append(cells, next)
 			}
 		}
 	}
+	// A slow contender leaves much memory warm, so it goes last.
+	cells = slices.Concat(
+		slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return c.slow }),
+		slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return !c.slow }))
 	if len(cells) == 0 && !slices.ContainsFunc(chosen, func(r row) bool { return r.probe != "" }) {
 		return nil, nil, fmt.Errorf("none of the contenders %q takes part in the rows %q", c.contenders, c.rows)
 	}
 	return chosen, cells, nil
+}
+
+func cells(t *trial, size int, contenders ...string) (cs []cell) {
+	for _, name := range contenders {
+		cs = append(cs, cell{trial: t, contender: name, size: size})
+	}
+	return cs
+}
+
+func slow(cs []cell) []cell {
+	for i := range cs {
+		cs[i].slow = true
+	}
+	return cs
 }

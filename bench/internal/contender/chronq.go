@@ -12,9 +12,11 @@ import (
 // Appends writes each message with Append.
 type Appends struct{ *appender.Appender }
 
-func openAppend(q Queue) (Writer, error) {
-	a, err := appender.Open(q.Dir)
-	return Appends{a}, err
+func appendsWith(opts ...appender.Option) func(Queue) (Writer, error) {
+	return func(q Queue) (Writer, error) {
+		a, err := appender.Open(q.Dir, opts...)
+		return Appends{a}, err
+	}
 }
 
 func (a Appends) Write(src *load.Source, n int) error {
@@ -55,9 +57,11 @@ type Batches struct {
 	left int
 }
 
-func openBatch(q Queue) (Writer, error) {
-	a, err := appender.Open(q.Dir)
-	return &Batches{Appender: a, Largest: q.Size}, err
+func batchesWith(opts ...appender.Option) func(Queue) (Writer, error) {
+	return func(q Queue) (Writer, error) {
+		a, err := appender.Open(q.Dir, opts...)
+		return &Batches{Appender: a, Largest: q.Size}, err
+	}
 }
 
 func (b *Batches) Write(src *load.Source, n int) error {

@@ -6,7 +6,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/bench/internal/load"
+	"github.com/chronq/chronq/roll"
 )
 
 // ErrEmpty is what a Reader that does not follow returns at the end of its queue.
@@ -36,11 +38,12 @@ type Queue struct {
 // Contender is one queue with one way of using it.
 type Contender struct {
 	Name       string
+	Title      string // the product, as tables and plots name it
 	Module     string // the Go module that it comes from, if it is a peer
 	Java       string // or its class in the Java harness
 	Guarantees string
 	InMemory   bool // its files belong on tmpfs
-	MaxCount   int  // keeps a slow contender's runs short; 0 for no limit
+	MaxCount   int  // keeps a slow contender's bursts short; 0 for no limit
 
 	Writer func(Queue) (Writer, error)
 	Reader func(Queue) (Reader, error)
@@ -58,49 +61,58 @@ func Find(name string) (Contender, bool) {
 // All lists the contenders in the order of the report.
 var All = []Contender{
 	{
-		Name: "chronq", Writer: openAppend, Reader: openTailer,
+		Name: "chronq", Title: "chronq Append", Writer: appendsWith(), Reader: openTailer,
 		Guarantees: "Append, default settings: CRC32C on write and read, survives a kill, sync starts within 1 s, readers in any process",
 	}, {
-		Name: "chronq-batch", Writer: openBatch, Reader: openTailer,
-		Guarantees: "AppendBatch, filling the window it is given: as chronq, and a batch appears whole",
+		Name: "chronq-batch", Title: "chronq AppendBatch", Writer: batchesWith(), Reader: openTailer,
+		Guarantees: "AppendBatch, filling the window it is given: as Append, and a batch appears whole",
 	}, {
-		Name: "chronq-spin", Writer: openAppend, Reader: openSpinningTailer,
-		Guarantees: "as chronq, with a tailer that busy-spins",
+		Name: "chronq-spin", Title: "chronq, spinning tailer", Writer: appendsWith(), Reader: openSpinningTailer,
+		Guarantees: "as Append, with a tailer that busy-spins",
 	}, {
-		Name: "chronq-sync", Writer: openSyncing, Reader: openTailer, MaxCount: 1000,
+		Name: "chronq-sync", Title: "chronq Append and Sync", Writer: openSyncing, Reader: openTailer, MaxCount: 1000,
 		Guarantees: "Append then Sync: each message survives a power cut",
 	}, {
-		Name: "bare", Writer: openBareWriter, Reader: openBareReader,
+		Name: "chronq-retained", Title: "chronq AppendBatch with retention", Writer: batchesWith(appender.WithRetention(roll.Retention{MaxBytes: 512 << 20})), Reader: openTailer,
+		Guarantees: "as AppendBatch, keeping the last 512 MiB",
+	}, {
+		Name: "chronq-sink", Title: "chronq Sink", Writer: openSink, Reader: openTailer,
+		Guarantees: "Emit on a Sink, default settings: as Append once the sink's worker has stored the message",
+	}, {
+		Name: "disk", Title: "the disk", Writer: openDirectWriter, Reader: openDirectReader,
+		Guarantees: "direct writes and reads of 16 MiB on a reserved file: the disk's own rate",
+	}, {
+		Name: "bare", Title: "a bare loop", Writer: openBareWriter, Reader: openBareReader,
 		Guarantees: "a copy and an atomic store into a fresh, reserved mapping: no checksum, lock, pretouch, roll or sync",
 	}, {
-		Name: "slot", Writer: openSlotWriter, Reader: openSlotReader,
+		Name: "slot", Title: "a bare slot", Writer: openSlotWriter, Reader: openSlotReader,
 		Guarantees: "the bare ping-pong: one slot of shared memory, overwritten by each message; keeps nothing",
 	}, {
-		Name: "empty", Writer: func(Queue) (Writer, error) { return emptyWriter{}, nil },
+		Name: "empty", Title: "an empty loop", Writer: func(Queue) (Writer, error) { return emptyWriter{}, nil },
 		Guarantees: "the timing loop with nothing in it: shows the machine's own stalls",
 	}, {
-		Name: "fdatasync", Writer: openFileWriter, Reader: openFileReader, MaxCount: 1000,
+		Name: "fdatasync", Title: "write and fdatasync", Writer: openFileWriter, Reader: openFileReader, MaxCount: 1000,
 		Guarantees: "write then fdatasync on a plain file: each message survives a power cut; no checksum or framing",
 	}, {
-		Name: "bigqueue", Module: "github.com/grandecola/bigqueue", Writer: openBigQueueWriter, Reader: openBigQueueReader, MaxCount: 2_000_000,
+		Name: "bigqueue", Title: "bigqueue", Module: "github.com/grandecola/bigqueue", Writer: openBigQueueWriter, Reader: openBigQueueReader, MaxCount: 1_000_000,
 		Guarantees: "all arenas kept mapped: survives a kill; no checksum, lock or background sync; one process, and reading consumes",
 	}, {
-		Name: "wal", Module: "github.com/tidwall/wal", Writer: openWALWriter, Reader: openWALReader, MaxCount: 150_000,
+		Name: "wal", Title: "tidwall/wal", Module: "github.com/tidwall/wal", Writer: openWALWriter, Reader: openWALReader, MaxCount: 50_000,
 		Guarantees: "NoSync and NoCopy: survives a kill; no checksum; syncs only as a segment ends; one process",
 	}, {
-		Name: "jetstream", Module: "github.com/nats-io/nats-server/v2", Writer: openJetStreamWriter, Reader: openJetStreamReader, MaxCount: 50_000,
+		Name: "jetstream", Title: "NATS JetStream", Module: "github.com/nats-io/nats-server/v2", Writer: openJetStreamWriter, Reader: openJetStreamReader, MaxCount: 20_000,
 		Guarantees: "embedded, in-process connection, file store, pipelined acknowledged publishes: checksummed, syncs every 2 min",
 	}, {
-		Name: "chronicle5", Java: "ChronicleQueuePeer", MaxCount: 2_000_000,
+		Name: "chronicle5", Title: "Chronicle Queue", Java: "ChronicleQueuePeer", MaxCount: 2_000_000,
 		Guarantees: "Chronicle Queue, raw bytes API: survives a kill; many writers; no checksum, never syncs; readers in any process",
 	}, {
-		Name: "chronicle3", Java: "IndexedChroniclePeer",
+		Name: "chronicle3", Title: "Chronicle 3.6", Java: "IndexedChroniclePeer",
 		Guarantees: "the indexed chronicle: survives a kill; no checksum, lock or roll, never syncs; readers in any process",
 	}, {
-		Name: "aeron", Java: "AeronPeer", InMemory: true,
+		Name: "aeron", Title: "Aeron IPC", Java: "AeronPeer", InMemory: true,
 		Guarantees: "Aeron IPC, exclusive publication, tryClaim: a ring in shared memory; keeps nothing, no checksum, a slow reader blocks the writer",
 	}, {
-		Name: "aeron-packed", Java: "AeronPackedPeer", InMemory: true,
+		Name: "aeron-packed", Title: "Aeron IPC, packed by the caller", Java: "AeronPackedPeer", InMemory: true,
 		Guarantees: "as aeron, but the harness packs many messages into each Aeron message",
 	},
 }

@@ -3,20 +3,17 @@
 package probe
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os/exec"
-	"path/filepath"
 	"runtime"
-	"syscall"
 	"time"
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/bench/internal/contender"
 	"github.com/chronq/chronq/bench/internal/load"
 	"github.com/chronq/chronq/bench/internal/report"
+	"github.com/chronq/chronq/bench/internal/sys"
 	"github.com/chronq/chronq/tailer"
 )
 
@@ -39,6 +36,7 @@ func Run(name string, env Env) (figures report.Figures, err error) {
 		"footprint":    (*probe).footprint,
 		"idle":         (*probe).idle,
 		"supply":       (*probe).supply,
+		"wear":         (*probe).wear,
 		"seek":         (*probe).seek,
 		"sustained":    (*probe).sustained,
 		"crash":        (*probe).crash,
@@ -148,20 +146,4 @@ func liveHeap() float64 {
 	return float64(m.HeapAlloc)
 }
 
-// diskUse returns the bytes of disk that dir and all in it take. Files may vanish meanwhile.
-func diskUse(dir string) (bytes int64) {
-	check(filepath.WalkDir(dir, func(_ string, e fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			info, err = e.Info()
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if err == nil {
-			bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
-		}
-		return err
-	}))
-	return bytes
-}
+func diskUse(dir string) int64 { return must(sys.DiskUse(dir)) }

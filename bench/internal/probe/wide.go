@@ -75,7 +75,7 @@ func (p *probe) wideCold() {
 		closeAll(a)
 		middle := s.places(s.dir, 1, s.n/2, s.n/2, 1)
 		cold := func(row string, per int, f func()) {
-			evict(s.dir)
+			check(sys.Evict(s.dir))
 			s.time(row, per, f)
 		}
 		coldTailer := func(row string, per int, f func(*tailer.Tailer)) {
@@ -96,17 +96,6 @@ func (p *probe) wideCold() {
 		cold("appender.Open", 1, func() { a = must(appender.Open(s.dir)) })
 		closeAll(a)
 	})
-}
-
-func evict(dir string) {
-	for _, e := range must(os.ReadDir(dir)) {
-		if e.Type().IsRegular() {
-			f := must(os.Open(filepath.Join(dir, e.Name())))
-			check(sys.SyncData(f)) // dirty pages would stay
-			check(sys.Evict(f))
-			closeAll(f)
-		}
-	}
 }
 
 func (s *sweep) record(row string, nanos float64) {

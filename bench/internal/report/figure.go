@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 )
 
 // Unit is what a figure counts. Less is better, but for Rate.
@@ -25,6 +26,8 @@ func (u Unit) Format(v float64) string {
 	switch u {
 	case Count:
 		return digits(v)
+	case Percent:
+		return strconv.FormatFloat(v, 'f', 2, 64) + "%"
 	case Nanos:
 		larger = []string{"µs", "ms", "s"}
 	case Bytes:
@@ -56,7 +59,6 @@ type Figure struct {
 	X      float64   `json:"x,omitempty"` // orders the columns: a size, or a percentile
 	Unit   Unit      `json:"unit"`
 	Runs   []float64 `json:"runs"`
-	Best   float64   `json:"best"`
 	Median float64   `json:"median"`
 }
 
@@ -81,19 +83,24 @@ func (fs *Figures) Add(k Key, x float64, unit Unit, runs ...float64) {
 	f.Runs = append(f.Runs, runs...)
 	sorted := slices.Sorted(slices.Values(f.Runs))
 	n := len(sorted)
-	f.Best, f.Median = sorted[0], (sorted[(n-1)/2]+sorted[n/2])/2
-	if unit == Rate {
-		f.Best = sorted[n-1]
-	}
+	f.Median = (sorted[(n-1)/2] + sorted[n/2]) / 2
 }
 
-// AddPercentiles records one run's percentiles of samples, in nanoseconds. It sorts them.
-func (fs *Figures) AddPercentiles(table, row string, samples []int64) {
+// LateColumn holds the share of samples above lateNanos.
+const (
+	LateColumn = "later than 100 µs"
+	lateNanos  = 100_000
+)
+
+// AddLatencies records the percentiles of samples, which are in nanoseconds, and the share that are late. It sorts them.
+func (fs *Figures) AddLatencies(table, row string, samples []uint32) {
 	slices.Sort(samples)
 	for _, p := range percentiles {
 		rank := (len(samples)*p.perMillion + 999_999) / 1_000_000
 		fs.Add(Key{table, row, p.name}, float64(p.perMillion)/1e4, Nanos, float64(samples[rank-1]))
 	}
+	inTime, _ := slices.BinarySearch(samples, lateNanos+1)
+	fs.Add(Key{table, row, LateColumn}, 101, Percent, 100*float64(len(samples)-inTime)/float64(len(samples)))
 }
 
 var percentiles = []struct {

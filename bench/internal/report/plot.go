@@ -5,6 +5,7 @@ import (
 	"image/color"
 	"math"
 	"os"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/plot"
@@ -30,7 +31,7 @@ type Chart struct {
 var colours = map[string]color.RGBA{
 	"chronq":       {0x00, 0x50, 0xc8, 0xff},
 	"chronq-batch": {0x30, 0xb0, 0xf0, 0xff},
-	"chronq-spin":  {0x30, 0xb0, 0xf0, 0xff},
+	"chronq-sink":  {0x30, 0xb0, 0xf0, 0xff},
 	"chronicle5":   {0xd5, 0x3e, 0x00, 0xff},
 	"chronicle3":   {0xe6, 0x9f, 0x00, 0xff},
 	"aeron":        {0x00, 0x9e, 0x73, 0xff},
@@ -39,13 +40,25 @@ var colours = map[string]color.RGBA{
 	"jetstream":    {0x70, 0x40, 0x90, 0xff},
 }
 
+// points returns the figures that c shows: the times that come from the full number of runs, where two or more make a line.
+func (r *Report) points(c Chart) Figures {
+	fs := r.Figures.in(c.Table)
+	most := fs.mostRuns()
+	fs = slices.DeleteFunc(fs, func(f *Figure) bool { return f.Unit != Nanos || len(f.Runs) < most || !(c.Y(f) > 0) })
+	inRow := map[string]int{}
+	for _, f := range fs {
+		inRow[f.Row]++
+	}
+	return slices.DeleteFunc(fs, func(f *Figure) bool { return inRow[f.Row] < 2 })
+}
+
 // CanDraw reports whether the figures make a line in c.
-func (fs Figures) CanDraw(c Chart) bool { return len(fs.in(c.Table).columns()) > 1 }
+func (r *Report) CanDraw(c Chart) bool { return len(r.points(c)) > 0 }
 
 // Draw saves the chart at path as SVG.
-func (fs Figures) Draw(c Chart, path string) error {
+func (r *Report) Draw(c Chart, path string) error {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
-	fs = fs.in(c.Table)
+	fs := r.points(c)
 	columns := fs.columns()
 
 	p := plot.New()
@@ -62,7 +75,7 @@ func (fs Figures) Draw(c Chart, path string) error {
 	for i, row := range fs.rows() {
 		var points plotter.XYs
 		for x, column := range columns {
-			if f := fs.Find(Key{c.Table, row, column}); f != nil && c.Y(f) > 0 {
+			if f := fs.Find(Key{c.Table, row, column}); f != nil {
 				points = append(points, plotter.XY{X: float64(x), Y: c.Y(f)})
 			}
 		}
@@ -72,7 +85,7 @@ func (fs Figures) Draw(c Chart, path string) error {
 		}
 		styleLine(line, marks, row, i)
 		p.Add(line, marks)
-		legend.Add(row, line, marks)
+		legend.Add(r.title(row), line, marks)
 	}
 	p.Y.Min = math.Pow10(int(math.Floor(math.Log10(p.Y.Min))))
 	p.Y.Max = math.Pow10(int(math.Ceil(math.Log10(p.Y.Max))))
@@ -81,7 +94,7 @@ func (fs Figures) Draw(c Chart, path string) error {
 
 // render puts the legend beside the plot, where it can hide no line.
 func render(p *plot.Plot, legend plot.Legend) []byte {
-	const width, height, margin, side = 9 * vg.Inch, 4.5 * vg.Inch, vg.Inch / 6, 1.8 * vg.Inch
+	const width, height, margin, side = 9 * vg.Inch, 4.5 * vg.Inch, vg.Inch / 6, 2.1 * vg.Inch
 	svg := vgsvg.New(width, height)
 	page := draw.New(svg)
 	page.SetColor(color.White)

@@ -14,6 +14,7 @@ import (
 // Report is all that one run found.
 type Report struct {
 	Command    string      `json:"command"`
+	Commit     string      `json:"commit"`
 	Machine    string      `json:"machine"`
 	Method     string      `json:"method"`
 	Contenders []Contender `json:"contenders"`
@@ -25,9 +26,30 @@ type Report struct {
 // Contender says what was measured under a name, or why nothing was.
 type Contender struct {
 	Name        string `json:"name"`
+	Title       string `json:"title"`
 	Version     string `json:"version,omitempty"`
 	Guarantees  string `json:"guarantees"`
 	Unavailable string `json:"unavailable,omitempty"`
+}
+
+func (c Contender) describe() string {
+	switch {
+	case c.Unavailable != "":
+		return "NOT AVAILABLE: " + strings.Join(strings.Fields(c.Unavailable), " ")
+	case c.Version != "":
+		return c.Guarantees + " (" + c.Version + ")"
+	}
+	return c.Guarantees
+}
+
+// title names the product in a table's row, which is a contender's name and perhaps a comma and more.
+func (r *Report) title(row string) string {
+	for _, c := range r.Contenders {
+		if row == c.Name || strings.HasPrefix(row, c.Name+", ") {
+			return c.Title + row[len(c.Name):]
+		}
+	}
+	return row
 }
 
 // WriteJSON saves the report, with every run of every figure.
@@ -44,13 +66,7 @@ func (r *Report) Print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "%s\n%s\n\n", r.Machine, r.Method)
 	for _, c := range r.Contenders {
-		about := c.Guarantees
-		if c.Unavailable != "" {
-			about = "NOT AVAILABLE: " + strings.Join(strings.Fields(c.Unavailable), " ")
-		} else if c.Version != "" {
-			about += " (" + c.Version + ")"
-		}
-		fmt.Fprintf(w, "%s\t%s\n", c.Name, about)
+		fmt.Fprintf(w, "%s\t%s\n", c.Name, c.describe())
 	}
 	for _, table := range r.Figures.distinct(func(f *Figure) string { return f.Table }) {
 		r.Figures.in(table).print(w)
@@ -66,14 +82,10 @@ func (r *Report) printVerdicts(w io.Writer) {
 	if len(r.Verdicts) == 0 {
 		return
 	}
-	fmt.Fprintln(w, "\ntarget\tchronq\tagainst\tratio: best / median\twanted\t")
+	fmt.Fprintln(w, "\n\tmeasured\ttarget\t")
 	outcomes := map[Outcome]int{}
 	for _, v := range r.Verdicts {
-		ratio := ""
-		if v.Baseline != "" {
-			ratio = fmt.Sprintf("%.2f / %.2f", v.Best, v.Median)
-		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", v.Name, v.Figure, v.Baseline, ratio, v.Target, v.Outcome)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", v.Name, v.Measured, v.Target, v.Outcome)
 		outcomes[v.Outcome]++
 	}
 	fmt.Fprintf(w, "\n%d met, %d missed, %d not measured\n", outcomes[Met], outcomes[Missed], outcomes[NotMeasured])
@@ -88,9 +100,9 @@ func (fs Figures) print(w io.Writer) {
 		for _, column := range columns {
 			cell := "-"
 			if f := fs.Find(Key{table, row, column}); f != nil {
-				cell = f.Unit.Format(f.Best)
+				cell = f.Unit.Format(f.Median)
 				if len(f.Runs) > 1 {
-					cell += " / " + f.Unit.Format(f.Median)
+					cell += fmt.Sprintf(" (%s..%s)", f.Unit.Format(slices.Min(f.Runs)), f.Unit.Format(slices.Max(f.Runs)))
 				}
 			}
 			fmt.Fprint(w, "\t", cell)
@@ -101,6 +113,13 @@ func (fs Figures) print(w io.Writer) {
 
 func (fs Figures) in(table string) Figures {
 	return slices.DeleteFunc(slices.Clone(fs), func(f *Figure) bool { return f.Table != table })
+}
+
+func (fs Figures) mostRuns() (most int) {
+	for _, f := range fs {
+		most = max(most, len(f.Runs))
+	}
+	return most
 }
 
 func (fs Figures) rows() []string { return fs.distinct(func(f *Figure) string { return f.Row }) }

@@ -1,32 +1,32 @@
 package report
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
-// Rule says how a Target compares.
+// Rule says how a Target compares the median of its figure.
 type Rule int
 
 // The rules.
 const (
-	AtMost  Rule = iota // the figure over the baseline is at most Limit
+	AtMost  Rule = iota // the figure divided by the baseline is at most Limit
 	AsFast              // the figure is at least Limit times as fast as the baseline
+	Within              // the figure is at most the baseline plus Limit
 	Ceiling             // the figure itself is at most Limit
 )
 
 // Target is a bound that a figure should keep.
 type Target struct {
-	Name     string
-	Figure   Key
-	Rule     Rule
-	Limit    float64
-	Against  []string // rows of the baselines; the best of them counts
-	Baseline string   // their table, if it is not the figure's
-	// ByMedian judges by the median run. The best run would hide the stalls that a tail is about.
-	ByMedian bool
-	// Or is another way to meet the target.
-	Or *Target
+	Name    string
+	Figure  Key
+	Rule    Rule
+	Limit   float64
+	Against []Key   // the baselines; the best of them counts
+	Or      *Target // another way to meet the target
 }
 
-// Outcome is how a target fared.
+// Outcome says whether a target was met.
 type Outcome string
 
 // The outcomes.
@@ -36,82 +36,77 @@ const (
 	NotMeasured Outcome = "not measured"
 )
 
-// Verdict is a Target beside its figures.
+// Verdict is a Target beside what was measured, both in words.
 type Verdict struct {
+	Row      string  `json:"row"` // the benchmark row that the target belongs to
 	Name     string  `json:"name"`
-	Target   string  `json:"target"`
-	Figure   string  `json:"figure,omitempty"`
-	Baseline string  `json:"baseline,omitempty"`
-	Best     float64 `json:"bestRatio,omitempty"`
-	Median   float64 `json:"medianRatio,omitempty"`
+	Measured string  `json:"measured,omitempty"`
+	Target   string  `json:"target,omitempty"`
 	Outcome  Outcome `json:"outcome"`
 }
 
 // Judge returns the verdict on t.
-func (fs Figures) Judge(t Target) Verdict {
-	v := fs.judgeOne(t)
-	if t.Or == nil || v.Outcome == NotMeasured {
+func (r *Report) Judge(t Target) Verdict {
+	v := r.judgeOne(t)
+	if t.Or == nil {
 		return v
 	}
-	or := fs.judgeOne(*t.Or)
-	if v.Outcome == Met {
-		or.Outcome = Met
+	or := r.judgeOne(*t.Or)
+	v.Measured = strings.Trim(v.Measured+"; "+or.Measured, "; ")
+	v.Target += ", or " + or.Target
+	// A target is missed only if both ways to meet it were measured and missed.
+	if v.Outcome == Missed || or.Outcome == Met {
+		v.Outcome = or.Outcome
 	}
-	or.Name, or.Figure, or.Target = v.Name, v.Figure, v.Target+" or "+or.Target
-	return or
+	return v
 }
 
-func (fs Figures) judgeOne(t Target) Verdict {
+func (r *Report) judgeOne(t Target) Verdict {
 	v := Verdict{Name: t.Name, Outcome: NotMeasured}
-	f, base := fs.Find(t.Figure), fs.baseline(t)
-	switch {
-	case t.Rule == AtMost:
-		v.Target = fmt.Sprintf("≤ %gx the time", t.Limit)
-	case t.Rule == AsFast:
-		v.Target = fmt.Sprintf("≥ %gx as fast", t.Limit)
-	case f != nil:
-		v.Target = "≤ " + f.Unit.Format(t.Limit)
+	f, base := r.Figures.Find(t.Figure), r.Figures.best(t.Against)
+	if t.Rule == AtMost {
+		v.Target = fmt.Sprintf("at most %gx", t.Limit)
+	} else if t.Rule == AsFast {
+		v.Target = fmt.Sprintf("at least %gx", t.Limit)
 	}
 	if f == nil || base == nil && t.Rule != Ceiling {
 		return v
 	}
 
-	value := t.pick(f.Best, f.Median)
-	v.Figure = f.Unit.Format(value)
-	if t.Rule != Ceiling {
-		v.Baseline = base.Row + " " + base.Unit.Format(t.pick(base.Best, base.Median))
-		v.Best, v.Median = f.Best/base.Best, f.Median/base.Median
-		if t.Rule == AsFast && f.Unit != Rate {
-			v.Best, v.Median = 1/v.Best, 1/v.Median
+	var met bool
+	switch t.Rule {
+	case AtMost:
+		ratio := f.Median / base.Median
+		v.Measured, met = fmt.Sprintf("%sx the time of %s", digits(ratio), r.title(base.Row)), ratio <= t.Limit
+	case AsFast:
+		ratio := base.Median / f.Median
+		if f.Unit == Rate {
+			ratio = f.Median / base.Median
 		}
-		value = t.pick(v.Best, v.Median)
+		v.Measured, met = fmt.Sprintf("%sx as fast as %s", digits(ratio), r.title(base.Row)), ratio >= t.Limit
+	case Within:
+		v.Target = fmt.Sprintf("at most %g points more", t.Limit)
+		v.Measured = fmt.Sprintf("%+.1f points against %s", f.Median-base.Median, r.title(base.Row))
+		met = f.Median <= base.Median+t.Limit
+	case Ceiling:
+		v.Target = "at most " + f.Unit.Format(t.Limit)
+		v.Measured, met = f.Unit.Format(f.Median), f.Median <= t.Limit
 	}
 	v.Outcome = Missed
-	if t.Rule == AsFast && value >= t.Limit || t.Rule != AsFast && value <= t.Limit {
+	if met {
 		v.Outcome = Met
 	}
 	return v
 }
 
-func (t Target) pick(best, median float64) float64 {
-	if t.ByMedian {
-		return median
-	}
-	return best
-}
-
-// baseline returns the best of t's baselines, or nil if any is missing, since that one might be the best.
-func (fs Figures) baseline(t Target) (best *Figure) {
-	k := t.Figure
-	if t.Baseline != "" {
-		k.Table = t.Baseline
-	}
-	for _, k.Row = range t.Against {
+// best returns the figure with the best median, or nil if any is missing, since that one might be the best.
+func (fs Figures) best(keys []Key) (best *Figure) {
+	for _, k := range keys {
 		f := fs.Find(k)
 		if f == nil {
 			return nil
 		}
-		if best == nil || (t.pick(f.Best, f.Median) < t.pick(best.Best, best.Median)) != (f.Unit == Rate) {
+		if best == nil || (f.Median < best.Median) != (f.Unit == Rate) {
 			best = f
 		}
 	}

@@ -21,8 +21,24 @@ func HugePages([]byte) {}
 // SyncData makes f durable.
 func SyncData(f *os.File) error { return f.Sync() }
 
-// Evict needs Linux.
-func Evict(*os.File) error { return errLinuxOnly }
+func evict(*os.File) error { return errLinuxOnly }
+
+func cached(*os.File) (int64, error) { return 0, errLinuxOnly }
+
+// FreeMemory needs Linux.
+func FreeMemory() (int64, error) { return 0, errLinuxOnly }
+
+// Dirtied needs Linux.
+func Dirtied() (int64, error) { return 0, errLinuxOnly }
+
+// DropCaches needs Linux.
+func DropCaches() error { return errLinuxOnly }
+
+// SyncFileSystem leaves it to the system.
+func SyncFileSystem(string) error { return nil }
+
+// DeviceWrites needs Linux.
+func DeviceWrites(string) (int64, error) { return 0, errLinuxOnly }
 
 // Pin leaves it to the system.
 func Pin(int, bool) error { return nil }

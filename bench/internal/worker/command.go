@@ -14,12 +14,13 @@ import (
 type Op string
 
 // The ops. Those that take samples write one for each message to Path, as
-// little-endian 64-bit nanoseconds.
+// little-endian 32-bit nanoseconds, unless Path is empty. A longer delay counts as the largest value.
 const (
 	OpenWriter   Op = "writer"   // at Path
 	OpenReader   Op = "reader"   // at Path, of a finished queue
 	OpenFollower Op = "follower" // at Path, waiting for messages
 	Write        Op = "write"    // Count messages at full speed
+	Sync         Op = "sync"     // make what was written durable, if the contender can
 	Read         Op = "read"     // Count messages; without waiting, there must be no more
 	Send         Op = "send"     // a message each Interval; samples run from when it was due until it was written
 	Receive      Op = "receive"  // samples run from when a message was due until it was read
@@ -52,3 +53,6 @@ func parseCommand(line string) (c Command, err error) {
 
 // Span is when a worker began and ended its work, by sys.Now.
 type Span struct{ Start, End int64 }
+
+// Nanos returns the length of the span.
+func (s Span) Nanos() int64 { return s.End - s.Start }

@@ -14,7 +14,7 @@ import (
 	"github.com/chronq/chronq/bench/internal/sys"
 )
 
-// patience is far longer than any command takes. A follower that misses a
+// patience is far longer than any command takes, apart from its pacing. A follower that misses a
 // message would otherwise wait for ever.
 const patience = 2 * time.Minute
 
@@ -41,7 +41,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 
 // Do sends c and waits for the answer.
 func (p *Process) Do(c Command) (span Span, err error) {
-	defer time.AfterFunc(patience, p.Kill).Stop()
+	defer time.AfterFunc(patience+time.Duration(int64(c.Count)*c.Interval), p.Kill).Stop()
 	if _, err := fmt.Fprintln(p.in, c); err != nil {
 		return span, fmt.Errorf("%s: %w", c.Op, err)
 	}
@@ -65,14 +65,14 @@ func (p *Process) Kill() { _ = p.cmd.Process.Kill() } // it may have ended by it
 func (p *Process) Stop() error { return errors.Join(p.in.Close(), p.cmd.Wait()) }
 
 // Samples reads the nanoseconds that a worker wrote to path.
-func Samples(path string) ([]int64, error) {
+func Samples(path string) ([]uint32, error) {
 	raw, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	samples := make([]int64, len(raw)/8)
+	samples := make([]uint32, len(raw)/4)
 	for i := range samples {
-		samples[i] = int64(binary.LittleEndian.Uint64(raw[8*i:]))
+		samples[i] = binary.LittleEndian.Uint32(raw[4*i:])
 	}
 	return samples, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -59,6 +60,11 @@ func (s *server) do(c Command) error {
 		return s.open(c)
 	case Write:
 		return s.writer.Write(s.src, c.Count)
+	case Sync:
+		if w, ok := s.writer.(interface{ Sync() error }); ok {
+			return w.Sync()
+		}
+		return nil
 	case Read:
 		return s.reader.Read(s.want, c.Count)
 	case Send, Receive:
@@ -74,8 +80,8 @@ func (s *server) do(c Command) error {
 // finish does what is left of a command once the clock has stopped.
 func (s *server) finish(c Command) error {
 	switch {
-	case c.Op == Send || c.Op == Receive || c.Op == Ping:
-		return os.WriteFile(c.Path, s.samples[:8*c.Count], 0o600)
+	case c.Path != "" && (c.Op == Send || c.Op == Receive || c.Op == Ping):
+		return os.WriteFile(c.Path, s.samples[:4*c.Count], 0o600)
 	case c.Op == Read && !s.follow && !errors.Is(s.reader.Read(s.want, 1), contender.ErrEmpty):
 		return fmt.Errorf("more than %d messages", c.Count)
 	}
@@ -83,8 +89,8 @@ func (s *server) finish(c Command) error {
 }
 
 func (s *server) open(c Command) error {
-	if c.Sampled && len(s.samples) < 8*c.Count {
-		s.samples = make([]byte, 8*c.Count)
+	if c.Sampled && len(s.samples) < 4*c.Count {
+		s.samples = make([]byte, 4*c.Count)
 		for i := range s.samples { // so that no sample waits for a page fault
 			s.samples[i] = 1
 		}
@@ -150,7 +156,7 @@ func (s *server) bounce(c Command) error {
 }
 
 func (s *server) sample(i int, since int64) {
-	binary.LittleEndian.PutUint64(s.samples[8*i:], uint64(sys.Now()-since))
+	binary.LittleEndian.PutUint32(s.samples[4*i:], uint32(min(sys.Now()-since, math.MaxUint32)))
 }
 
 func (s *server) close() (err error) {

@@ -37,6 +37,6 @@ func TestAStallCountsAgainstEveryMessageThatItDelays(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, samples, c.Count)
 	for i, nanos := range samples {
-		assert.GreaterOrEqual(t, nanos, int64(stall)-int64(i)*c.Interval)
+		assert.GreaterOrEqual(t, int64(nanos), int64(stall)-int64(i)*c.Interval)
 	}
 }

@@ -47,8 +47,8 @@ public final class Worker {
     }
 
     private String answer(Command c) throws Exception {
-        if (c.sampled && samples.capacity() < 8 * c.count) {
-            samples = ByteBuffer.allocateDirect(8 * c.count).order(ByteOrder.LITTLE_ENDIAN); // zeroed, so touched
+        if (c.sampled && samples.capacity() < 4 * c.count) {
+            samples = ByteBuffer.allocateDirect(4 * c.count).order(ByteOrder.LITTLE_ENDIAN); // zeroed, so touched
         }
         spinUntil(c.start);
         long start = System.nanoTime();
@@ -59,13 +59,14 @@ public final class Worker {
                 peer.openReader(c.path, new Source(c.size, c.endsOnly));
             }
             case "write" -> write(c.count);
+            case "sync" -> { } // no Java peer syncs
             case "read" -> read(c.count);
             case "send", "receive" -> pace(c);
             case "close" -> peer.close();
             default -> throw new IllegalArgumentException("unknown op " + c.op);
         }
         long end = System.nanoTime();
-        if (c.op.equals("send") || c.op.equals("receive")) {
+        if (!c.path.isEmpty() && (c.op.equals("send") || c.op.equals("receive"))) {
             saveSamples(c);
         } else if (c.op.equals("read") && !follow && peer.read(1) != 0) {
             throw new IllegalStateException("more than " + c.count + " messages");
@@ -105,13 +106,13 @@ public final class Worker {
             } else {
                 read(1);
             }
-            samples.putLong(8 * i, System.nanoTime() - due);
+            samples.putInt(4 * i, (int) Math.min(System.nanoTime() - due, 0xffffffffL));
         }
     }
 
     private void saveSamples(Command c) throws Exception {
         try (FileChannel file = FileChannel.open(Path.of(c.path), StandardOpenOption.CREATE, StandardOpenOption.WRITE)) {
-            for (ByteBuffer left = samples.slice(0, 8 * c.count); left.hasRemaining(); ) {
+            for (ByteBuffer left = samples.slice(0, 4 * c.count); left.hasRemaining(); ) {
                 file.write(left);
             }
         }
