@@ -32,7 +32,7 @@ elif [ -d "$what" ] && [ $# -gt 0 ] && [ "${1#-}" = "$1" ]; then
 	shift
 	go -C "$what" test -run '^$' -bench "$pattern" -o "$scratch/test" -cpuprofile "$profile" "$@" .
 else
-	go -C "$bench" run . -rows "$what" -contenders chronq,chronq-batch,chronq-spin,chronq-sync,chronq-retained,chronq-sink \
+	go -C "$bench" run . -rows "$what" -contenders chronq,chronq-batch,chronq-bulk,chronq-spin,chronq-sync,chronq-retained,chronq-sink \
 		-rounds 1 -out "$scratch" -profile "$scratch" "$@"
 	pprof -proto "$scratch"/*.pprof >"$profile"
 fi

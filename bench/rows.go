@@ -74,7 +74,7 @@ var rows = []row{{
 	},
 }, {
 	name: "read", group: "burst", about: "reading single messages and batches at 64 B, verified",
-	cells: cells(&storeTrial, usual, slices.Concat([]string{"chronq", "chronq-batch", "chronicle5", "chronicle3"}, goPeers)...),
+	cells: cells(&storeTrial, usual, slices.Concat([]string{"chronq", "chronq-batch", "chronq-bulk", "chronicle5", "chronicle3"}, goPeers)...),
 	targets: []report.Target{
 		asFast("reading single messages", sized(readTable, "chronq", usual), 3, "chronicle5"),
 		asFast("reading single messages", sized(readTable, "chronq", usual), 5, goPeers...),
@@ -91,7 +91,7 @@ var rows = []row{{
 	},
 }, {
 	name: "stream", group: "burst", about: "streaming batches between two processes",
-	cells:   cells(&streamTrial, usual, "chronq-batch", "aeron", "aeron-packed"),
+	cells:   cells(&streamTrial, usual, "chronq-batch", "chronq-bulk", "aeron", "aeron-packed"),
 	targets: []report.Target{asFast("streaming batches", sized(streamTable, "chronq-batch", usual), 2, "aeron")},
 }, {
 	name: "stream-tmpfs", group: "burst", about: "2 GB of the same on tmpfs, with retention",

@@ -6,6 +6,7 @@ import (
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/bench/internal/load"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/tailer"
 )
 
@@ -111,6 +112,36 @@ func (w Waits) Read(want *load.Source, n int) error {
 		if !want.CheckEnds(msg.Data) && !want.Check(msg.Data) {
 			return load.ErrWrong
 		}
+	}
+	return nil
+}
+
+// wholeBatches reads the first message of a batch as any other, and the rest with RestOfBatch.
+type wholeBatches struct {
+	Reader
+	tailer *tailer.Tailer
+}
+
+func openBatchTailer(q Queue) (Reader, error) {
+	t, err := tailer.Open(q.Dir)
+	if q.Follow {
+		return wholeBatches{Waits{t}, t}, err
+	}
+	return wholeBatches{Tries{t}, t}, err
+}
+
+func (b wholeBatches) Read(want *load.Source, n int) error {
+	for n > 0 {
+		if err := b.Reader.Read(want, 1); err != nil {
+			return err
+		}
+		rest, count := b.tailer.RestOfBatch()
+		for msg := range packed.All(rest) {
+			if !want.CheckEnds(msg) && !want.Check(msg) {
+				return load.ErrWrong
+			}
+		}
+		n -= 1 + count
 	}
 	return nil
 }

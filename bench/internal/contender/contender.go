@@ -67,6 +67,9 @@ var All = []Contender{
 		Name: "chronq-batch", Title: "chronq AppendBatch", Writer: batchesWith(), Reader: openTailer,
 		Guarantees: "AppendBatch, filling the window it is given: as Append, and a batch appears whole",
 	}, {
+		Name: "chronq-bulk", Title: "chronq AppendBatch, read with RestOfBatch", Writer: batchesWith(), Reader: openBatchTailer,
+		Guarantees: "as AppendBatch; the reader takes a whole batch at once, and still checks each message",
+	}, {
 		Name: "chronq-spin", Title: "chronq, spinning tailer", Writer: appendsWith(), Reader: openSpinningTailer,
 		Guarantees: "as Append, with a tailer that busy-spins",
 	}, {
