@@ -142,7 +142,7 @@ func (r *run) coldRead() error {
 		return err
 	}
 	for range r.repeats {
-		if err := sys.Evict(r.dir); err != nil {
+		if err := sys.EvictDir(r.dir); err != nil {
 			return err
 		}
 		spans, err := r.inTurn(openReader, read, closeQueue)

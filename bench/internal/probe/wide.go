@@ -75,7 +75,7 @@ func (p *probe) wideCold() {
 		closeAll(a)
 		middle := s.places(s.dir, 1, s.n/2, s.n/2, 1)
 		cold := func(row string, per int, f func()) {
-			check(sys.Evict(s.dir))
+			check(sys.EvictDir(s.dir))
 			s.time(row, per, f)
 		}
 		coldTailer := func(row string, per int, f func(*tailer.Tailer)) {

@@ -30,9 +30,9 @@ func CacheUse(dir string) (bytes int64, err error) {
 	return bytes, err
 }
 
-// Evict writes the files under dir to disk and drops them from the page cache. Pages that are mapped stay.
-func Evict(dir string) error {
-	return eachFile(dir, func(f *os.File) error { return errors.Join(SyncData(f), evict(f)) })
+// EvictDir writes the files under dir to disk and drops them from the page cache. Pages that are mapped stay.
+func EvictDir(dir string) error {
+	return eachFile(dir, func(f *os.File) error { return errors.Join(SyncData(f), Evict(f)) })
 }
 
 // eachFile calls do with each regular file under dir. It skips those that are deleted meanwhile.

@@ -22,8 +22,8 @@ func HugePages(mem []byte) { _ = unix.Madvise(mem, unix.MADV_HUGEPAGE) }
 // SyncData is fdatasync.
 func SyncData(f *os.File) error { return unix.Fdatasync(int(f.Fd())) }
 
-// evict drops from the page cache those pages of f that are clean and not mapped.
-func evict(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
+// Evict drops from the page cache those pages of f that are clean and not mapped.
+func Evict(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
 
 // Pin keeps all threads of a process on the last processor that this one may use or, if not alone, lets them use them all.
 func Pin(pid int, alone bool) error {

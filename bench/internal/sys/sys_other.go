@@ -21,7 +21,8 @@ func HugePages([]byte) {}
 // SyncData makes f durable.
 func SyncData(f *os.File) error { return f.Sync() }
 
-func evict(*os.File) error { return errLinuxOnly }
+// Evict needs Linux.
+func Evict(*os.File) error { return errLinuxOnly }
 
 func cached(*os.File) (int64, error) { return 0, errLinuxOnly }
 
