@@ -17,6 +17,7 @@ import (
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/queue"
 )
 
 // Appender is a queue's writer. It is safe for concurrent use, and tuned for one goroutine.
@@ -155,7 +156,7 @@ func (a *Appender) NextIndex() uint64 {
 func (a *Appender) Epoch() uint64 { return a.epoch }
 
 // ID returns the queue's id.
-func (a *Appender) ID() core.ID { return a.id }
+func (a *Appender) ID() queue.ID { return a.id }
 
 // Recovered says what Open found at the end of the queue.
 func (a *Appender) Recovered() Recovery { return a.recovery }

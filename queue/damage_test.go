@@ -229,8 +229,9 @@ func TestABatchCutUnderATailerGivesNoWrongMessage(t *testing.T) {
 	require.NoError(t, os.Truncate(batch.File, batch.Offset+44))
 	_, _, err = forward.TryNext()
 	assert.ErrorAs(t, err, new(*queue.DamageError))
-	_, err, _ = older()
-	assert.ErrorAs(t, err, new(*queue.DamageError))
+	copied, err, _ := older()
+	require.NoError(t, err)
+	assert.Equal(t, "0123456789\x00", string(copied.Data))
 	packed, _ := bulk.RestOfBatch()
 	assert.Empty(t, packed)
 }

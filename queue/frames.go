@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 )
@@ -35,7 +36,7 @@ func Frames(dir string) iter.Seq2[Frame, error] {
 				at := time.UnixMilli(s.Millis(f.Place))
 				return tell(Frame{s.Path(), int64(f.Offset), f.Kind.String(), len(f.Body), f.Checksum, f.Index, f.Count, at}, nil)
 			},
-			OnDamage: func(e *DamageError) error { return tell(Frame{}, e) },
+			OnDamage: func(e *core.DamageError) error { return tell(Frame{}, (*DamageError)(e)) },
 		}
 		d, err := store.Open(dir)
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/store"
 )
 
@@ -36,12 +37,15 @@ func Verify(ctx context.Context, dir string, progress func(done, total int64)) (
 
 // run scans the queue and fills in the report.
 func (r *Report) run(ctx context.Context, d *store.Dir, scan *store.Scan) error {
-	scan.OnDamage = func(e *DamageError) error {
-		r.Damage = append(r.Damage, e)
+	scan.OnDamage = func(e *core.DamageError) error {
+		r.Damage = append(r.Damage, (*DamageError)(e))
 		return nil
 	}
 	err := scan.Run(ctx, d)
-	r.Segments, r.Messages, r.Bytes, r.Gaps = scan.Segments, scan.Messages, scan.Bytes, scan.Gaps
+	r.Segments, r.Messages, r.Bytes = scan.Segments, scan.Messages, scan.Bytes
+	for _, gap := range scan.Gaps {
+		r.Gaps = append(r.Gaps, (*GapError)(gap))
+	}
 	return err
 }
 

@@ -128,11 +128,13 @@ func (m *Merger) Follow(ctx context.Context) iter.Seq2[Merged, error] {
 // pass gives a message or an error to the body of a loop, and reports whether the loop goes on.
 func (m *Merger) pass(yield func(Merged, error) bool, msg Merged, err error) bool {
 	if err != nil {
-		return yield(msg, err) && passing(err)
+		return yield(msg, err) && goesOnAfter(err)
 	}
-	in := m.returned
-	in.tailer.keep(&in.msg.Message)
-	return yield(in.msg, nil)
+	if t := m.returned.tailer; !t.zeroCopy {
+		kept, err := t.cursor.KeepLast()
+		return yield(Merged{Message(*kept), msg.Source}, err) && err == nil
+	}
+	return yield(msg, nil)
 }
 
 // pick returns the input whose message comes next, or an input and its error.

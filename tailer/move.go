@@ -5,31 +5,15 @@ import (
 	"math"
 	"time"
 
-	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/queue"
 )
 
-// A move that fails leaves the tailer where it was.
-
-// MoveToStart makes the oldest message come next.
-func (t *Tailer) MoveToStart() error {
-	if err := t.enter(); err != nil {
-		return err
-	}
-	defer t.mu.Unlock()
-	r, damage, err := t.dir.Oldest()
-	if err != nil {
-		return err
-	}
-	if t.adopt(r, r.At.Index); damage != nil {
-		t.notice = damage
-	}
-	return nil
-}
+// MoveToStart makes the oldest message come next. Like every move, it leaves the tailer where it was if it fails.
+func (t *Tailer) MoveToStart() error { return public(t.cursor.MoveToStart()) }
 
 // MoveToEnd skips every message that the tailer could read now.
-func (t *Tailer) MoveToEnd() error { return t.moveToGoal(store.End) }
+func (t *Tailer) MoveToEnd() error { return public(t.cursor.MoveToGoal(store.End)) }
 
 // MoveToTime makes the first message of that millisecond or a later one come next, or moves to the end if there is none.
 func (t *Tailer) MoveToTime(at time.Time) error {
@@ -39,64 +23,36 @@ func (t *Tailer) MoveToTime(at time.Time) error {
 	} else if at.Unix() < -far {
 		return t.MoveToStart()
 	}
-	return t.moveToGoal(store.AtTime(at.UnixMilli()))
-}
-
-func (t *Tailer) moveToGoal(g store.Goal) error {
-	if err := t.enter(); err != nil {
-		return err
-	}
-	defer t.mu.Unlock()
-	g.DurableOnly = t.durableOnly
-	r, err := t.dir.Seek(g, &t.reader)
-	if err == nil {
-		t.adopt(r, r.At.Index)
-	}
-	return err
+	return public(t.cursor.MoveToGoal(store.AtTime(at.UnixMilli())))
 }
 
 // MoveTo makes the message with that index come next. It may be the one that the appender has yet to write;
 // a later one is queue.ErrOutOfRange. If it was deleted, the next read returns a *queue.GapError.
-func (t *Tailer) MoveTo(index uint64) error {
-	if err := t.enter(); err != nil {
-		return err
-	}
-	defer t.mu.Unlock()
-	r, err := t.dir.SeekIndex(index, &t.reader)
-	if err == nil {
-		t.adopt(r, index)
-	}
-	return err
-}
+func (t *Tailer) MoveTo(index uint64) error { return public(t.cursor.MoveToIndex(index)) }
 
-// MoveAfter makes the message after p come next, for a caller that keeps its own position.
+// MoveAfter makes the message after p come next, for a caller that keeps its own position. The zero Position means the start.
 // If a power cut took p away, the next read returns a *queue.RewindError, and the tailer goes on from there.
-func (t *Tailer) MoveAfter(p core.Position) error {
-	if p.Index == math.MaxUint64 {
-		return fmt.Errorf("position %v is %w", p, core.ErrOutOfRange)
-	}
-	if err := t.enter(); err != nil {
+// A position of another queue is queue.ErrOutOfRange.
+func (t *Tailer) MoveAfter(p queue.Position) error {
+	if p == (queue.Position{}) {
+		return t.MoveToStart()
+	} else if err := checkPosition(p); err != nil {
 		return err
 	}
-	defer t.mu.Unlock()
-	return t.resume(p.Epoch, p.Index+1)
+	return public(t.cursor.Resume(p.Epoch, p.Index+1))
 }
 
-func (t *Tailer) resume(epoch, next uint64) error {
-	r, kept, err := t.dir.Resume(epoch, next, &t.reader)
-	if err != nil {
-		return err
-	}
-	t.adopt(r, kept)
-	if kept != next {
-		t.notice = &core.RewindError{From: kept}
+// checkPosition refuses a position that no message can have.
+func checkPosition(p queue.Position) error {
+	if p.Epoch == 0 || p.Index == math.MaxUint64 {
+		return fmt.Errorf("position %v is %w: no message has it, so take one from Message.Position", p, queue.ErrOutOfRange)
 	}
 	return nil
 }
 
-func (t *Tailer) adopt(r store.Reader, next uint64) {
-	r.SetDurableOnly(t.durableOnly)
-	t.hand.drop()
-	t.reader.Close()
-	t.reader, t.run, t.notice = r, layout.Run{Next: next}, nil
+// Search makes the first message for which before is false come next, or moves to the end if there is none.
+// It is a binary search, so before must be true up to some message and false from there on, as it is
+// when it compares a sequence number that rises with the index. Data is valid only until before returns.
+func (t *Tailer) Search(before func(Message) bool) error {
+	return public(t.cursor.Search(func(msg *store.Message) bool { return before(Message(*msg)) }))
 }

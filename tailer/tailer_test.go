@@ -168,7 +168,7 @@ func TestRestOfBatch(t *testing.T) {
 
 	_, err := a.AppendAll(make([][]byte, 100_000))
 	require.NoError(t, err)
-	for range 99_001 { // fast enough to be given out by the handful
+	for range 99_001 { // fast enough to be verified in groups
 		_, _, _ = r.TryNext()
 	}
 	packed, count = rest()
@@ -176,12 +176,12 @@ func TestRestOfBatch(t *testing.T) {
 	testq.ExpectEnd(t, r)
 }
 
-// The clock of a bubble stands still while it reads, so the tailer takes messages by the handful on any machine.
+// The clock of a bubble stands still while it reads, so the tailer takes messages in groups on any machine.
 func TestABurstKeepsItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		a := testq.Appender(t, dir)
-		for i := range uint64(20_000) { // no batches, which would end a handful
+		for i := range uint64(20_000) { // no batches, which would end a group
 			if _, err := a.Append([]byte(testq.Message(i))); err != nil {
 				require.NoError(t, err)
 			}
@@ -191,14 +191,15 @@ func TestABurstKeepsItsPlace(t *testing.T) {
 		testq.Expect(t, r, 0, 6001)
 		require.NoError(t, r.Commit())
 		assert.EqualValues(t, 6001, testq.Info(t, dir).Tailers[0].Next)
-		time.Sleep(3 * time.Millisecond)
 		testq.Expect(t, r, 6001, 12_000)
 
 		require.NoError(t, r.MoveTo(7))
 		testq.Expect(t, r, 7, 6001)
 
 		require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
-		time.Sleep(3 * time.Millisecond)
+		for msg, err := range r.All() { // it has verified some already, and must not copy them from the cut file
+			require.ErrorContains(t, err, "cut short", "index %d", msg.Index)
+		}
 		_, _, err := r.TryNext()
 		require.ErrorContains(t, err, "cut short")
 	})

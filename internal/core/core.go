@@ -1,11 +1,8 @@
-// Package core holds the types and errors that every other package shares.
-// Callers know them by their names in package queue.
+// Package core holds the limits and errors that the internal packages share.
+//
+// Package queue imports the store, so the store cannot use the error types that queue declares for callers. It returns
+// the types of this package instead. They have the same fields, and [errors.As] turns them into the public ones.
 package core
-
-import (
-	"encoding/hex"
-	"strconv"
-)
 
 const (
 	// MaxMessageSize is the size in bytes of the largest message.
@@ -14,20 +11,8 @@ const (
 	MaxBatchSize = 192 << 20
 )
 
-// Position names one message for good. An index alone does not: a power cut
-// frees the indexes it took away, and a later epoch uses them again.
-type Position struct {
-	Epoch uint64
-	Index uint64
-}
+// Position has the fields of queue.Position, and can be assigned to and from it.
+type Position = struct{ Epoch, Index uint64 }
 
-// String returns "epoch:index".
-func (p Position) String() string {
-	return strconv.FormatUint(p.Epoch, 10) + ":" + strconv.FormatUint(p.Index, 10)
-}
-
-// ID is the random identity that a queue gets when it is created.
-type ID [16]byte
-
-// String returns the id in hexadecimal.
-func (id ID) String() string { return hex.EncodeToString(id[:]) }
+// ID is a queue's identity. It can be assigned to and from a queue.ID.
+type ID = [16]byte

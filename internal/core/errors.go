@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"fmt"
+	"reflect"
 )
 
 // These errors are documented in package queue.
@@ -59,6 +60,25 @@ type RewindError struct {
 
 func (e *RewindError) Error() string {
 	return fmt.Sprintf("the saved position was lost with the end of the queue: going on from index %d", e.From)
+}
+
+// As lets [errors.As] find the error as a *queue.DamageError.
+func (e *DamageError) As(target any) bool { return convert(e, target) }
+
+// As lets [errors.As] find the error as a *queue.GapError.
+func (e *GapError) As(target any) bool { return convert(e, target) }
+
+// As lets [errors.As] find the error as a *queue.RewindError.
+func (e *RewindError) As(target any) bool { return convert(e, target) }
+
+// convert stores err in *target if that is a pointer to a struct with the same fields.
+func convert(err error, target any) bool {
+	from, to := reflect.ValueOf(err), reflect.ValueOf(target).Elem()
+	ok := from.CanConvert(to.Type())
+	if ok {
+		to.Set(from.Convert(to.Type()))
+	}
+	return ok
 }
 
 func indexes(first, next uint64) string {

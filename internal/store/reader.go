@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
@@ -149,32 +150,31 @@ func (d *Dir) firstAfter(number uint64) uint64 {
 	return 0
 }
 
-// Holds returns damage at index unless the file still reaches the reader's place.
-func (r *Reader) Holds(index uint64) error {
-	st, err := r.Seg.Stat()
-	if err == nil && st.Size < r.At.Offset {
-		return r.Seg.Damage(layout.Place{Offset: st.Size, Index: index}, cutShort)
-	}
-	return err
+// Spot describes the place of a Reader, for code that knows nothing of frames.
+type Spot struct {
+	Queue   core.ID
+	Epoch   uint64
+	Index   uint64 // of the next frame's first message
+	Segment uint64 // the number in the file's name
+	Offset  int
 }
 
-// Check looks, for a reader that has long waited, for a reason why nothing will ever come.
-func (r *Reader) Check() error {
-	s := r.Seg
-	st, err := s.Stat()
-	if err != nil {
-		return err
-	}
-	if !s.shrunk(st) && !st.Deleted {
-		return nil
-	}
-	if s.read(r.At, new(layout.Frame)) == nil { // ended, so cut to size and perhaps trimmed, which leaves a later one
-		if _, later, err := s.dir.next(s.Number); later || err != nil || !st.Deleted {
-			return err
-		}
-	}
-	if st.Deleted {
-		return &core.DamageError{File: s.Path(), Offset: int64(r.At.Offset), Reason: "the end of the queue was deleted"}
-	}
-	return s.Damage(r.At, cutShort)
+// Spot returns where the reader is.
+func (r *Reader) Spot() Spot {
+	return Spot{r.Seg.Queue, r.Seg.Epoch, r.At.Index, r.Seg.Name.Number, r.At.Offset}
 }
+
+// NextTime returns the time of the next message. If that cannot be read, it returns LastTime.
+func (r *Reader) NextTime() time.Time {
+	var f layout.Frame
+	if ok, _ := r.Peek(&f); !ok {
+		return r.LastTime()
+	}
+	return time.UnixMilli(r.Seg.Millis(f.Place))
+}
+
+// LastTime returns a time that no earlier message of the segment is after, and no later one before.
+func (r *Reader) LastTime() time.Time { return time.UnixMilli(r.Seg.Millis(r.At)) }
+
+// AppenderAlive reports whether an appender holds the reader's segment.
+func (r *Reader) AppenderAlive() bool { return r.Seg.LockedByOther() }

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
+)
+
+// checkStillThere returns the reason, if there is one, why nothing will ever come for a reader at the end of the queue.
+func (r *Reader) checkStillThere() error {
+	s := r.Seg
+	st, err := s.Stat()
+	if err != nil {
+		return err
+	}
+	gone := st.Deleted
+	if !gone && s.dir.only == "" {
+		if gone, err = s.Moved(); err != nil {
+			return err
+		}
+	}
+	if !gone && !s.shrunk(st) {
+		return nil
+	}
+	// A segment that has just ended is cut to its size. Trim may then delete it, but always leaves a later one.
+	if s.read(r.At, new(layout.Frame)) == nil {
+		if _, later, err := s.dir.next(s.Number); later || err != nil || !gone {
+			return err
+		}
+	}
+	if !gone {
+		return s.Damage(r.At, cutShort)
+	}
+	return &core.DamageError{File: s.Path(), Offset: int64(r.At.Offset), Reason: "the end of the queue was " + s.fate()}
+}
+
+// fate says how a segment came to be no longer at its path.
+func (s *Segment) fate() string {
+	if s.deleted() {
+		return "deleted"
+	}
+	return "renamed or moved away"
+}
+
+// explain returns err, unless err only follows from the whole queue having been deleted, renamed or replaced. Then it says that.
+func (r *Reader) explain(err error) error {
+	if err == nil || r.Seg.dir.only != "" || !IsDamage(err) && !noQueue(err) {
+		return err
+	}
+	s := r.Seg
+	if moved, _ := s.Moved(); !moved {
+		return err
+	}
+	now := &Dir{Path: s.dir.Path} // with nothing remembered
+	names, listErr := now.Segments()
+	if noQueue(listErr) {
+		return fmt.Errorf("%w at %q any more: it was %s", core.ErrNoQueue, now.Path, s.fate())
+	} else if listErr != nil {
+		return err
+	}
+	if h, headErr := now.header(names[0]); headErr == nil && h.Queue != s.Queue {
+		return fmt.Errorf("%w at %q any more: it was %s, and another has taken its place", core.ErrNoQueue, now.Path, s.fate())
+	}
+	return err
+}
+
+// noQueue reports whether err says that a directory is missing, or holds no segment.
+func noQueue(err error) bool {
+	return errors.Is(err, core.ErrNoQueue) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// cutShort returns the damage for verified messages, from index on, that the file no longer holds.
+func (r *Reader) cutShort(index uint64) error {
+	return r.Seg.Damage(layout.Place{Offset: r.At.Offset, Index: index}, cutShort)
+}
+
+// GuardData runs f, and returns an error where reading mapped Data would have killed the process.
+func GuardData(f func()) (err error) {
+	defer func(old bool) {
+		debug.SetPanicOnFault(old)
+		r := recover()
+		if _, fault := r.(interface{ Addr() uintptr }); fault { // a nil pointer's panic has no address
+			err = fmt.Errorf("reading a message: %w", sys.ErrFault)
+		} else if r != nil {
+			panic(r)
+		}
+	}(debug.SetPanicOnFault(true))
+	f()
+	return nil
+}
