@@ -6,11 +6,9 @@ package appender
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/chronq/chronq/internal/core"
@@ -39,7 +37,6 @@ type Appender struct {
 	pace      pace
 	started   layout.Place // where the slow append under way began
 	window    int          // how many bytes of body its caller may have written
-	trimRolls int          // rolls in a row that found a trim under way
 	entryDue  int
 	unsynced  bool   // something was written since the last ticket
 	ticket    uint64 // the syncer's, for all written before that
@@ -52,16 +49,15 @@ type Appender struct {
 	epoch     uint64
 	recovery  Recovery
 	dir       *store.Dir
-	dirLock   *sys.File
+	dirLock   *store.WriterLock
 	bells     *store.Bells
 	syncer    syncer
 	syncTimer *time.Timer
 	core      atomic.Int32 // where appends last ran
-	trimming  sync.Mutex
+	retainer  retainer
 	spare     atomic.Pointer[store.Writer]
 	bursts    chan struct{}
 	touches   chan touch
-	sealed    chan struct{}
 	stop      chan struct{}
 	workers   sync.WaitGroup
 }
@@ -83,17 +79,13 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 		clock:   clock{injected: o.now, origin: time.Now()},
 		bursts:  make(chan struct{}, 1),
 		touches: make(chan touch, 1),
-		sealed:  make(chan struct{}, 1),
 		stop:    make(chan struct{}),
 	}
-	if a.dir, a.dirLock, err = store.Claim(dir, o.mode); err != nil {
+	if a.dir, a.dirLock, err = store.Claim(dir, store.ClaimOptions{Mode: o.mode, AnyFileSystem: o.anyFileSystem}); err != nil {
 		return nil, err
 	}
-	err = a.startEpoch()
-	if errors.Is(err, syscall.ENOSPC) && o.retention.Enabled() && a.trim(new(string)) {
-		err = a.startEpoch()
-	}
-	if err != nil {
+	a.setUpRetention()
+	if err := a.startWithRoom(a.startEpoch); err != nil {
 		a.dirLock.Close()
 		return nil, err
 	}
@@ -197,8 +189,8 @@ func (a *Appender) close() error {
 		if tail.Writer == nil {
 			a.segment.Close()
 		}
-	} else if a.retention.Enabled() {
-		a.trim(new(string))
+	} else {
+		a.trimAtClose()
 	}
 	a.bells.Visible.Ring()
 	a.bells.Close()

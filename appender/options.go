@@ -24,19 +24,21 @@ const (
 )
 
 type options struct {
-	segmentSize  int
-	cycle        roll.Cycle
-	now          func() time.Time
-	retention    roll.Retention
-	syncMode     syncMode
-	syncInterval time.Duration
-	pretouch     bool
-	mode         fs.FileMode
-	logger       *slog.Logger
+	segmentSize   int
+	cycle         roll.Cycle
+	now           func() time.Time
+	retention     roll.Retention
+	syncMode      syncMode
+	syncInterval  time.Duration
+	pretouch      bool
+	mode          fs.FileMode
+	modeSet       bool
+	anyFileSystem bool
+	logger        *slog.Logger
 }
 
 func newOptions(opts []Option) (options, error) {
-	o := options{segmentSize: 256 << 20, cycle: roll.Daily, syncInterval: 900 * time.Millisecond, pretouch: true, mode: 0o640}
+	o := options{segmentSize: 256 << 20, cycle: roll.Daily, syncInterval: 900 * time.Millisecond, pretouch: true}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -45,7 +47,7 @@ func newOptions(opts []Option) (options, error) {
 		return o, fmt.Errorf("segment size of %d bytes: it must be from 4 KiB to 1 GiB", o.segmentSize)
 	case o.syncInterval <= 0:
 		return o, fmt.Errorf("sync interval of %v: it must be above zero", o.syncInterval)
-	case o.mode&0o600 != 0o600 || o.mode&^0o666 != 0:
+	case o.modeSet && (o.mode&0o600 != 0o600 || o.mode&^0o666 != 0):
 		return o, fmt.Errorf("file mode %#o: it must let the owner read and write, and hold only read and write bits", uint32(o.mode))
 	}
 	return o, errors.Join(o.cycle.Validate(), o.retention.Validate())
@@ -54,6 +56,7 @@ func newOptions(opts []Option) (options, error) {
 func (o *options) log() *slog.Logger { return cmp.Or(o.logger, slog.Default()) }
 
 // WithSegmentSize sets the size at which a segment ends: from 4 KiB to 1 GiB, and 256 MiB by default.
+// Retention lowers it to a 32nd of the size limit, and of the disk.
 // A larger message gets a larger segment. Each segment costs two syncs, which a fast appender with small ones has to wait for.
 func WithSegmentSize(bytes int64) Option { return func(o *options) { o.segmentSize = int(bytes) } }
 
@@ -86,8 +89,14 @@ func WithSyncOnRequest() Option { return func(o *options) { o.syncMode = syncOnR
 func WithoutPretouch() Option { return func(o *options) { o.pretouch = false } }
 
 // WithFileMode sets the permissions of new files, before the umask; directories get the matching search bits.
-// The default of 0o640 lets the group read. Named tailers of another user need 0o660.
-func WithFileMode(mode fs.FileMode) Option { return func(o *options) { o.mode = mode } }
+// By default they are those of the queue's newest segment, and 0o640 in a new queue. Named tailers of another user need 0o660.
+func WithFileMode(mode fs.FileMode) Option {
+	return func(o *options) { o.mode, o.modeSet = mode, true }
+}
+
+// WithAnyFileSystem accepts a file system that reports itself as a network one, as local volumes do under gVisor.
+// It gives up the promises of this package unless all who use the queue run on one machine, and syncs there reach the disk.
+func WithAnyFileSystem() Option { return func(o *options) { o.anyFileSystem = true } }
 
 // WithLogger sets where recovery, retention and background syncs report trouble. The default is [slog.Default].
 func WithLogger(l *slog.Logger) Option { return func(o *options) { o.logger = l } }

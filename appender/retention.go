@@ -3,68 +3,137 @@ package appender
 import (
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/store"
 )
 
-// retain trims whenever a segment is sealed, and from time to time, since segments age and tailers commit unseen.
+// retainer is the state behind WithRetention. The goroutine retain does the work, and an append
+// helps only when it would otherwise break the size limit or fail on a full disk.
+type retainer struct {
+	wakeup chan struct{}
+
+	// A roll may go on without waiting for a trim while ended, plus what the new segment needs, is at most allowed.
+	ended    atomic.Int64 // the sizes of all the segments that this appender has ended
+	allowed  atomic.Int64 // set by each trim
+	headroom atomic.Int64 // how far below the size limit a trim leaves the finished segments
+
+	trimming sync.Mutex // held during a trim. Its holder must not append, and so must not log either
+	ages     ages       // guarded by trimming
+
+	reportMu sync.Mutex
+	report   trimReport // what the trims since the last log have found
+	logged   string     // the trouble that was logged last
+}
+
+// trimReport is what there is to log about one or more trims.
+type trimReport struct {
+	heldBy      []string
+	first, next uint64 // the indexes that were deleted against the holds
+	err         error
+}
+
+// wake has the goroutine retain look at the queue now.
+func (r *retainer) wake() { nudge(r.wakeup) }
+
+// retain trims whenever a segment ends, and from time to time, since messages age and tailers commit unseen.
 func (a *Appender) retain() {
-	var reported string
 	for {
 		a.stepAside()
 		start := time.Now()
 		pause := time.Second
-		if !a.trim(&reported) { // an idle appender spends at most a thousandth of its time looking
-			pause = min(max(pause, 1000*time.Since(start)), time.Minute)
+		a.rollForAge()
+		if t := a.trim(true); !t.Freed() { // an idle appender spends at most a thousandth of its time looking
+			pause = min(max(pause, 1000*time.Since(start)), a.longestPause())
 		}
+		a.logTrims()
 		select {
 		case <-a.stop:
 			return
-		case <-a.sealed:
+		case <-a.retainer.wakeup:
 		case <-time.After(pause):
 		}
 	}
 }
 
-// keepPaceWithTrim has a roll wait for the trim under way once more than most rolls have met one.
-// Deleting can be slower than writing, and the queue would then outgrow its size without bound.
-func (a *Appender) keepPaceWithTrim(most int) {
-	if !a.trimming.TryLock() {
-		if a.trimRolls++; a.retention.MaxBytes == 0 || a.trimRolls <= most {
-			return
-		}
-		a.trimming.Lock()
+// trim applies the limits once. With writing, the last segment is this appender's own.
+func (a *Appender) trim(writing bool) store.Trimmed {
+	r := &a.retainer
+	r.trimming.Lock()
+	defer r.trimming.Unlock()
+	ended := r.ended.Load() // read first, so that a roll during the trim is counted twice rather than not at all
+	request := store.TrimRequest{Keep: a.retention, Now: r.ages.now(), Age: r.ages.of, NoWait: true, Writing: writing}
+	if writing {
+		request.Headroom = r.headroom.Load()
 	}
-	a.trimRolls = 0
-	a.trimming.Unlock()
+	t, err := a.dir.View().Trim(request)
+	// A tailer that opens has the lock for a moment. Another process that trims has it for longer, and does our work.
+	for try := 0; try < 100 && errors.Is(err, core.ErrLocked); try++ {
+		time.Sleep(time.Millisecond)
+		t, err = a.dir.View().Trim(request)
+	}
+	room := a.retention.MaxBytes - t.Finished
+	if err != nil || len(t.HeldBy) > 0 && !a.retention.Force {
+		// Waiting for the next trim would not help, so rolls do that only if it falls far behind.
+		room = max(room, 4*request.Headroom)
+	}
+	r.allowed.Store(ended + room)
+	r.ages.forget(t.Oldest)
+	if !errors.Is(err, core.ErrLocked) {
+		r.note(t, err, a.retention.Force)
+	}
+	return t
 }
 
-// trim applies the retention once, and reports whether it deleted anything. It logs trouble unless that is what it last reported.
-func (a *Appender) trim(reported *string) bool {
-	now := time.Now
-	if a.now != nil {
-		now = a.now
+// trimAtClose applies the limits once more, after the last segment is sealed.
+func (a *Appender) trimAtClose() {
+	if a.retention.Enabled() {
+		a.retainer.headroom.Store(0)
+		a.trim(true)
+		a.logTrims()
 	}
-	at := now()
-	a.trimming.Lock() // not while logging, which may append
-	t, err := a.dir.View().Trim(a.retention, at, store.TrimNoWait)
-	a.trimming.Unlock()
-	if errors.Is(err, core.ErrLocked) {
-		return false
+}
+
+// note keeps the outcome of a trim for logTrims. Losses add up, so that none goes unreported.
+func (r *retainer) note(t store.Trimmed, err error, forced bool) {
+	r.reportMu.Lock()
+	defer r.reportMu.Unlock()
+	r.report.err = err
+	switch {
+	case !forced:
+		r.report.heldBy = t.HeldBy
+	case len(t.HeldBy) > 0:
+		if len(r.report.heldBy) == 0 {
+			r.report.first = t.First
+		}
+		r.report.heldBy, r.report.next = t.HeldBy, t.Next
 	}
-	bySizeOrAge := a.retention.MaxAge > 0 || a.retention.MaxBytes > 0
-	trouble := fmt.Sprint(err, t.HeldBy)
-	switch log := a.log().With("queue", a.dir.Path); {
-	case a.retention.Force && len(t.HeldBy) > 0:
-		log.Warn("chronq deleted messages that tailers had yet to commit", "tailers", t.HeldBy, "first", t.First, "next", t.Next)
-	case trouble == *reported:
-	case err != nil:
-		log.Error("chronq cannot apply retention", "error", err)
-	case len(t.HeldBy) > 0 && bySizeOrAge:
-		log.Warn("chronq keeps segments for tailers that have yet to commit them", "tailers", t.HeldBy)
+}
+
+// logTrims logs every loss, and other trouble when it changes. The logger may append, so the caller holds no lock.
+func (a *Appender) logTrims() {
+	r := &a.retainer
+	r.reportMu.Lock()
+	report := r.report
+	if a.retention.Force {
+		r.report.heldBy = nil
 	}
-	*reported = trouble
-	return len(t.Files) > 0
+	trouble := fmt.Sprint(report.err, r.report.heldBy)
+	isNew := trouble != r.logged
+	r.logged = trouble
+	r.reportMu.Unlock()
+
+	if a.retention.Force && len(report.heldBy) > 0 {
+		a.log().Warn("chronq deleted messages that tailers had yet to commit", "queue", a.dir.Path, "tailers", report.heldBy, "first", report.first, "next", report.next)
+	}
+	switch {
+	case !isNew:
+	case report.err != nil:
+		a.log().Error("chronq cannot apply retention", "queue", a.dir.Path, "error", report.err)
+	case len(report.heldBy) > 0 && !a.retention.Force && (a.retention.MaxAge > 0 || a.retention.MaxBytes > 0):
+		a.log().Warn("chronq keeps segments for tailers that have yet to commit them", "queue", a.dir.Path, "tailers", report.heldBy)
+	}
 }

@@ -34,6 +34,7 @@ func (a *Appender) roll(now int64, size int) error {
 		next.Close()
 		return a.fail(err)
 	}
+	ended := a.segment.Room()
 	a.use(next, cycleEnd)
 	a.noteUnsynced()
 	ticket, backlog := a.syncer.ask(tail, a.tail())
@@ -41,11 +42,12 @@ func (a *Appender) roll(now int64, size int) error {
 	if backlog > min(backlogSync, most/2) {
 		a.syncTimer.Reset(0)
 	}
-	a.keepPaceWithTrim(most)
 	if backlog > most {
-		return a.flush(ticket)
+		if err := a.flush(ticket); err != nil {
+			return err
+		}
 	}
-	return nil
+	return a.afterRoll(ended)
 }
 
 // backlogLimit returns how many finished segments may wait for a sync before appends do too.

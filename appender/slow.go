@@ -1,7 +1,9 @@
 package appender
 
 import (
+	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
@@ -17,6 +19,14 @@ const (
 
 // prepare makes way for a frame of the given size, and gives it its time.
 func (a *Appender) prepare(size int) error {
+	err := a.prepareOnce(size)
+	if errors.Is(err, syscall.ENOSPC) && a.makeRoom() {
+		return a.prepareOnce(size)
+	}
+	return err
+}
+
+func (a *Appender) prepareOnce(size int) error {
 	if err := a.usable(); err != nil {
 		return err
 	}

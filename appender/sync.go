@@ -69,7 +69,7 @@ func (a *Appender) flush(ticket uint64) error {
 		}
 		a.bells.Durable.Ring()
 		if tails[0].Upto.Sealed {
-			nudge(a.sealed)
+			a.retainer.wake()
 		}
 		return nil
 	})

@@ -87,7 +87,7 @@ func (r *Report) rebuild(ctx context.Context, d *store.Dir, path string, progres
 	if err != nil {
 		return err
 	}
-	b, err := store.NewRebuilder(path, d.Mode)
+	b, err := store.NewRebuilder(path, d.Access)
 	if err != nil {
 		return err
 	}

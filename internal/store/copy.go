@@ -24,42 +24,42 @@ func copyRange(dst *sys.File, at int, src *sys.File, from, to int) error {
 	return nil
 }
 
-func copyDir(from, to string, mode fs.FileMode, skip func(name string) bool) error {
+func copyDir(from, to string, access sys.Access, skip func(name string) bool) error {
 	var names []string
-	err := errors.Join(sys.MakeDir(to, mode), sys.List(from, func(name string) { names = append(names, name) }))
+	err := errors.Join(access.MakeDir(to), sys.List(from, func(name string) { names = append(names, name) }))
 	for _, name := range names {
 		if err != nil || skip(name) || strings.HasPrefix(name, tempPrefix) || name == "lost+found" {
 			continue
 		}
 		source := filepath.Join(from, name)
-		if err = copyEntry(source, filepath.Join(to, name), mode); errors.Is(err, fs.ErrNotExist) && !exists(source) {
+		if err = copyEntry(source, filepath.Join(to, name), access); errors.Is(err, fs.ErrNotExist) && !exists(source) {
 			err = nil // deleted since it was listed
 		}
 	}
 	return errors.Join(err, sys.SyncDir(to))
 }
 
-func copyEntry(from, to string, mode fs.FileMode) error {
+func copyEntry(from, to string, access sys.Access) error {
 	if link, err := sys.CopyLink(from, to); link {
 		return err
 	}
 	st, err := sys.Stat(from)
 	switch {
 	case st.Dir:
-		return copyDir(from, to, mode, func(string) bool { return false })
+		return copyDir(from, to, access, func(string) bool { return false })
 	case st.Regular:
-		return copyFile(from, to, mode, st.Size)
+		return copyFile(from, to, access, st.Size)
 	}
 	return err
 }
 
-func copyFile(from, to string, mode fs.FileMode, size int) error {
+func copyFile(from, to string, access sys.Access, size int) error {
 	source, err := sys.Open(from)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	target, err := sys.Create(to, mode)
+	target, err := access.Create(to)
 	if err != nil {
 		return err
 	}

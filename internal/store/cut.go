@@ -5,12 +5,20 @@ import (
 	"crypto/rand"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
 
-const cutDir = "cut"
+const (
+	// cutDir holds the torn tails that recovery has cut off, for people to look at. Nothing reads them again.
+	cutDir = "cut"
+	// They may take one part in cutShare of a size limit, and a queue that deletes what is consumed keeps them for cutLifetime.
+	cutShare    = 16
+	cutLifetime = 7 * 24 * time.Hour
+)
 
 // putAside counts the bytes of a segment from offset on, less the zeros around them, and saves them if it can.
 func (d *Dir) putAside(name roll.Name, offset int, r *Recovery) {
@@ -38,10 +46,10 @@ func (d *Dir) putAside(name roll.Name, offset int, r *Recovery) {
 	}
 	r.CutBytes += int64(to - from)
 	path := filepath.Join(d.Path, cutDir, fmt.Sprintf("%v.%d.%s", name, from, rand.Text()[:4]))
-	if sys.MakeDir(filepath.Dir(path), d.Mode) != nil {
+	if d.Access.MakeDir(filepath.Dir(path)) != nil {
 		return
 	}
-	out, err := sys.Create(path, d.Mode)
+	out, err := d.Access.Create(path)
 	if err != nil {
 		return
 	}
@@ -51,4 +59,36 @@ func (d *Dir) putAside(name roll.Name, offset int, r *Recovery) {
 		return
 	}
 	r.CutFiles = append(r.CutFiles, path)
+}
+
+// CutUsage returns how many torn tails lie in cut/, and the disk space that they take.
+func (d *Dir) CutUsage() (files int, bytes int64, err error) {
+	all, err := d.entries(cutDir)
+	for _, e := range all {
+		bytes += e.Bytes
+	}
+	return len(all), bytes, err
+}
+
+// trimCutFiles deletes the torn tails that are past a limit, and returns the disk space that the others take.
+func (t *trimmer) trimCutFiles() (kept int64, err error) {
+	all, err := t.dir.entries(cutDir)
+	if err != nil {
+		return 0, err
+	}
+	slices.SortFunc(all, func(a, b entry) int { return b.Modified.Compare(a.Modified) })
+	for _, e := range all {
+		age := t.Now.Sub(e.Modified)
+		if e.Dir || !t.Keep.GivesUp(age, (kept+e.Bytes)*cutShare, age > cutLifetime) {
+			kept += e.Bytes
+			continue
+		}
+		if !t.DryRun {
+			if err := sys.Remove(e.path); err != nil {
+				return 0, err
+			}
+		}
+		t.CutFiles, t.Bytes = append(t.CutFiles, e.path), t.Bytes+e.Bytes
+	}
+	return kept, nil
 }

@@ -23,11 +23,11 @@ const maxCached = 4096
 
 // Dir is a view of a queue's directory, for one goroutine at a time. It holds nothing open.
 type Dir struct {
-	Path string
-	Mode fs.FileMode // for new files
+	Path   string
+	Access sys.Access // for new files
 
-	only    string     // the one segment file in view, if Open was given one
-	claimed sys.Status // of the directory, if its appender's lock is held
+	only    string      // the one segment file in view, if Open was given one
+	lock    *WriterLock // set if it was taken through this view, or the one that this came from
 	listing listing
 	headers map[roll.Name]layout.Header // of segments with a mark, which recovery never replaces
 }
@@ -50,15 +50,26 @@ func Open(path string) (*Dir, error) {
 	if !st.Dir {
 		return openFile(abs, st)
 	}
-	d := &Dir{Path: abs, Mode: 0o600}
-	names, err := d.Segments()
-	if err != nil {
+	d := &Dir{Path: abs}
+	if d.Access, err = d.accessOfSegments(); err != nil {
 		return nil, err
 	}
-	if st, err := sys.Stat(d.File(names[len(names)-1])); err == nil { // as private as the messages are
-		d.Mode |= st.Mode & 0o666
-	}
 	return d, nil
+}
+
+// accessOfSegments returns the queue's owner, group and mode, which are those of its newest segment.
+func (d *Dir) accessOfSegments() (sys.Access, error) {
+	for range 3 { // a segment may be deleted just after it was listed
+		names, err := d.Segments()
+		if err != nil {
+			return sys.Access{}, err
+		}
+		if access, err := sys.AccessOf(d.File(names[len(names)-1])); err == nil {
+			return access, nil
+		}
+		d.forget()
+	}
+	return sys.Access{Mode: 0o600}, nil // whoever opens that segment reports what is wrong with it
 }
 
 // OpenQueue is Open for work that needs the whole directory.

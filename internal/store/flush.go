@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -38,8 +37,11 @@ func Flush(tails []Tail) error {
 		}
 		listed = listed && t.listed
 	}
+	if err := tails[0].dir.CheckClaim(); err != nil {
+		return err
+	}
 	if !listed {
-		if err := errors.Join(tails[0].dir.inPlace(), sys.SyncDir(tails[0].dir.Path)); err != nil {
+		if err := sys.SyncDir(tails[0].dir.Path); err != nil {
 			return err
 		}
 	}

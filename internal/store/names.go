@@ -50,7 +50,7 @@ func (d *Dir) lockTailers(wait bool) (*sys.File, error) {
 	path := filepath.Join(d.Path, tailersDir)
 	f, err := sys.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = sys.MakeDir(path, d.Mode); err == nil {
+		if err = d.Access.MakeDir(path); err == nil {
 			f, err = sys.Open(path)
 		}
 	}
@@ -85,7 +85,7 @@ func (d *Dir) createSaved(name string, s layout.Saved) (*sys.File, error) {
 	if err := removeTemps(dir); err != nil {
 		return nil, err
 	}
-	f, err := sys.Create(filepath.Join(dir, tempPrefix+rand.Text()), d.Mode)
+	f, err := d.Access.CreateReadable(filepath.Join(dir, tempPrefix+rand.Text()))
 	if err != nil {
 		return nil, err
 	}

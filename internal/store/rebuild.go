@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -23,8 +22,8 @@ type Rebuilder struct {
 }
 
 // NewRebuilder starts a queue in a new directory.
-func NewRebuilder(path string, mode fs.FileMode) (*Rebuilder, error) {
-	return &Rebuilder{dir: &Dir{Path: path, Mode: mode}}, sys.MakeDir(filepath.Join(path, tailersDir), mode)
+func NewRebuilder(path string, access sys.Access) (*Rebuilder, error) {
+	return &Rebuilder{dir: &Dir{Path: path, Access: access}}, access.MakeDir(filepath.Join(path, tailersDir))
 }
 
 // Segment starts the twin of s.
@@ -135,9 +134,9 @@ func (b *Rebuilder) Finish(next uint64, tailers []Named) error {
 
 // CopyOthers copies what else the queue's directory holds, such as dead letters and a mirror's ledger.
 func (b *Rebuilder) CopyOthers(from *Dir) error {
-	return copyDir(from.Path, b.dir.Path, b.dir.Mode, func(name string) bool {
+	return copyDir(from.Path, b.dir.Path, b.dir.Access, func(name string) bool {
 		_, segment := roll.ParseName(name)
-		return segment || name == tailersDir || name == wakeFile || name == cutDir
+		return segment || name == tailersDir || name == wakeFile || name == cutDir || name == lockFile || name == leaseFile
 	})
 }
 

@@ -47,7 +47,7 @@ func (d *Dir) Recover() (Ending, error) {
 	if err := removeTemps(d.Path); err != nil {
 		return e, err
 	}
-	if err := sys.MakeDir(filepath.Join(d.Path, tailersDir), d.Mode); err != nil {
+	if err := d.Access.MakeDir(filepath.Join(d.Path, tailersDir)); err != nil {
 		return e, err
 	}
 	names, err := d.Segments()

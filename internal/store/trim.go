@@ -11,146 +11,242 @@ import (
 	"github.com/chronq/chronq/roll"
 )
 
-// Trimmed says what a trim deleted.
-type Trimmed struct {
-	Files []string
-	Bytes int64
-	// The deleted indexes are those from First up to, not including, Next.
-	First, Next uint64
-	// HeldBy names the tailers that kept it from deleting more or, if it was forced, that lost messages.
-	HeldBy []string
+// TrimRequest says what a trim is to do, and how.
+type TrimRequest struct {
+	Keep   roll.Retention
+	Now    time.Time
+	DryRun bool // lock, sync and delete nothing
+	NoWait bool // return core.ErrLocked rather than wait for the lock on the names
+
+	// The rest is for an appender that trims while it writes the last segment.
+	Writing bool
+	// Headroom is counted in place of the last segment's size, so that the appender has room to go on.
+	Headroom int64
+	// Age, if set, may correct the age that a segment has by its times.
+	Age func(number uint64, byTimes time.Duration) time.Duration
 }
 
-// TrimMode says how a trim goes about it.
-type TrimMode int
+// Trimmed says what a trim did. The fields up to Unmet are those of queue.Trimmed, and are documented there.
+type Trimmed struct {
+	Files       []string
+	Shortened   string
+	CutFiles    []string
+	Bytes       int64
+	First, Next uint64
+	HeldBy      []string
+	Unmet       string
 
-const (
-	TrimWait   TrimMode = iota // wait for the lock on the names
-	TrimNoWait                 // return core.ErrLocked instead
-	TrimDryRun                 // lock, sync and delete nothing
-)
+	// Finished is the disk space that the queue still takes without its last segment, if a size limit is set.
+	Finished int64
+	// Oldest is the number of the oldest segment that is left.
+	Oldest uint64
+	// LastConsumed reports that the limit Consumed would delete the last segment's messages if it were finished.
+	LastConsumed bool
+}
 
-// Trim deletes the oldest segments that the retention gives up. It needs no free space.
-func (d *Dir) Trim(keep roll.Retention, now time.Time, mode TrimMode) (Trimmed, error) {
-	var t Trimmed
-	if err := errors.Join(keep.Validate(), d.inPlace()); err != nil {
-		return t, err
+// Freed reports whether the trim deleted anything.
+func (t *Trimmed) Freed() bool { return len(t.Files) > 0 || t.Shortened != "" || len(t.CutFiles) > 0 }
+
+// trimmer is one trim at work.
+type trimmer struct {
+	TrimRequest
+	Trimmed
+	dir *Dir
+
+	names  []roll.Name // the segments that are left
+	sizes  []int64     // their disk space, if a size limit is set
+	total  int64       // what counts against that limit
+	holds  holds
+	synced bool // the holds and the directory are durable
+}
+
+// Trim deletes the oldest messages, as far as the limits ask. It needs no free space.
+func (d *Dir) Trim(r TrimRequest) (Trimmed, error) {
+	if err := errors.Join(r.Keep.Validate(), d.CheckClaim()); err != nil {
+		return Trimmed{}, err
 	}
-	if mode != TrimDryRun {
+	if !r.DryRun {
 		// With no directory of names and no room to make one, nobody can register either.
-		if lock, err := d.lockTailers(mode == TrimWait); err == nil {
+		if lock, err := d.lockTailers(!r.NoWait); err == nil {
 			defer lock.Close()
 		} else if !errors.Is(err, syscall.ENOSPC) {
-			return t, err
+			return Trimmed{}, err
 		}
-	}
-	names, err := d.Segments()
-	if err != nil {
-		return t, err
 	}
 	defer d.narrow(0)
-	last, err := d.LastMarked(names)
-	if last <= 0 {
-		return t, err
+	t := &trimmer{TrimRequest: r, dir: d, synced: r.DryRun}
+	err := t.run()
+	if len(t.names) > 0 {
+		t.Oldest = t.names[0].Number
 	}
-	var total int64
-	if keep.MaxBytes > 0 {
-		if _, total, err = d.Sizes(names); err != nil {
-			return t, err
-		}
-	}
-	// Only a trim that deletes needs the positions on disk, so an idle pass syncs nothing.
-	holds, err := d.holds(false)
-	if err != nil {
-		return t, err
-	}
-	synced := mode == TrimDryRun
-	for i := 0; i < last; i++ {
-		s, err := d.span(names[i:])
-		if errors.Is(err, fs.ErrNotExist) { // a dry run beside a real one
-			continue
-		} else if err != nil {
-			return t, err
-		}
-		behind := holds.behind(s.next)
-		if !keep.GivesUp(now.Sub(s.newest), total-t.Bytes, len(holds) > 0 && len(behind) == 0) {
-			if keep.Consumed && !keep.Force {
-				t.HeldBy = behind
-			}
-			break
-		}
-		t.HeldBy = behind // those behind one segment are behind all later ones
-		if len(behind) > 0 && !keep.Force {
-			break
-		}
-		if !synced {
-			if holds, err = d.holds(true); err != nil {
-				return t, err
-			}
-			// An earlier trim may have died between a deletion and its sync.
-			if err := sys.SyncDir(d.Path); err != nil {
-				return t, err
-			}
-			synced = true
-			i--
-			continue
-		}
-		if err := d.delete(names[i], s, mode, &t); err != nil {
-			return t, err
-		}
-	}
-	return t, nil
+	return t.Trimmed, err
 }
 
-func (d *Dir) delete(name roll.Name, s span, mode TrimMode, t *Trimmed) error {
-	if mode != TrimDryRun {
-		if err := sys.Remove(d.File(name)); err != nil {
+func (t *trimmer) run() (err error) {
+	if t.names, err = t.dir.Segments(); err != nil {
+		return err
+	}
+	// Recovery starts from the last segment with a durable mark, so only those before it may go.
+	finished, err := t.dir.LastMarked(t.names)
+	if err != nil {
+		return err
+	}
+	if err := t.measure(); err != nil {
+		return err
+	}
+	// Only a trim that deletes needs the positions on disk, so an idle one syncs nothing.
+	if t.holds, err = t.dir.holds(false); err != nil {
+		return err
+	}
+	for ; finished > 0; finished-- {
+		if deleted, err := t.trimOldest(); !deleted {
 			return err
 		}
 	}
-	if len(t.Files) == 0 {
-		t.First = s.first
-	}
-	t.Files, t.Bytes, t.Next = append(t.Files, d.File(name)), t.Bytes+s.bytes, s.next
-	if mode == TrimDryRun {
-		return nil
-	}
-	return sys.SyncDir(d.Path) // each time, so that a power cut cannot leave a hole
+	return nil
 }
 
-// span is what trim needs to know of a finished segment.
+// measure applies the limits to the torn tails in cut/, and adds up what then counts against the size limit.
+func (t *trimmer) measure() (err error) {
+	cutBytes, err := t.trimCutFiles()
+	if err != nil {
+		return err
+	}
+	t.sizes = make([]int64, len(t.names))
+	if t.Keep.MaxBytes == 0 {
+		return nil
+	}
+	if t.sizes, t.total, err = t.dir.DiskUsage(t.names); err != nil {
+		return err
+	}
+	t.total += cutBytes
+	t.Finished = t.total - t.sizes[len(t.sizes)-1]
+	t.total = max(t.total, t.Finished+t.Headroom)
+	return nil
+}
+
+// trimOldest deletes the oldest segment, which is finished, if a limit asks for that and no tailer holds it.
+func (t *trimmer) trimOldest() (deleted bool, err error) {
+	s, err := t.oldest()
+	if errors.Is(err, fs.ErrNotExist) { // a dry run beside a real one
+		t.forgetOldest()
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	behind := t.holds.behind(s.next)
+	if !t.Keep.GivesUp(s.age, t.total, t.holds.consumed(s.next)) {
+		if t.Keep.Consumed && !t.Keep.Force {
+			t.HeldBy = behind
+		}
+		return false, nil
+	}
+	t.HeldBy = behind // those behind one segment are behind all later ones
+	if len(behind) > 0 && !t.Keep.Force {
+		return false, nil
+	}
+	if !t.synced {
+		if err := t.syncHolds(); err != nil {
+			return false, err
+		}
+		return t.trimOldest()
+	}
+	err = t.deleteOldest(s)
+	return err == nil, err
+}
+
+// syncHolds reads the tailers' positions again and makes them durable, so that a power cut cannot send one back to deleted messages.
+func (t *trimmer) syncHolds() (err error) {
+	if t.holds, err = t.dir.holds(true); err != nil {
+		return err
+	}
+	t.synced = true
+	return sys.SyncDir(t.dir.Path) // an earlier trim may have died between a deletion and its sync
+}
+
+func (t *trimmer) deleteOldest(s span) error {
+	path := t.dir.File(t.names[0])
+	if !t.DryRun {
+		if err := sys.Remove(path); err != nil {
+			return err
+		}
+	}
+	t.Files = append(t.Files, path)
+	t.noteDeleted(s.first, s.next, s.bytes)
+	t.forgetOldest()
+	if t.DryRun {
+		return nil
+	}
+	return sys.SyncDir(t.dir.Path) // each time, so that a power cut cannot leave a hole
+}
+
+func (t *trimmer) noteDeleted(first, next uint64, bytes int64) {
+	if t.Next == t.First {
+		t.First = first
+	}
+	t.Next, t.Bytes = next, t.Bytes+bytes
+}
+
+func (t *trimmer) forgetOldest() {
+	t.total, t.Finished = t.total-t.sizes[0], t.Finished-t.sizes[0]
+	t.names, t.sizes = t.names[1:], t.sizes[1:]
+}
+
+// span is what a trim needs to know of a segment.
 type span struct {
 	first, next uint64
-	newest      time.Time
+	age         time.Duration // of its newest message
 	bytes       int64
 }
 
-// span describes the first of names. Where its own header does not tell, a later one's gives a bound.
-func (d *Dir) span(names []roll.Name) (span, error) {
-	st, err := sys.Stat(d.File(names[0]))
+// oldest describes the oldest segment. Where its own header does not tell, a later one's gives a bound.
+func (t *trimmer) oldest() (span, error) {
+	name := t.names[0]
+	usage, err := sys.UsageOf(t.dir.File(name))
 	if err != nil {
 		return span{}, err
 	}
-	s, err := d.OpenSegment(names[0])
+	s, newest := span{bytes: usage.Bytes}, time.Time{}
+	own, err := t.dir.OpenSegment(name)
 	if err == nil {
-		s.Close()
-		if s.Mark.Sealed {
-			return span{s.First, s.Mark.Index, time.UnixMilli(s.Millis(s.Mark.Place)), int64(st.Size)}, nil
+		own.Close()
+		s.first = own.First
+		if own.Mark.Sealed {
+			s.next, newest = own.Mark.Index, time.UnixMilli(own.Millis(own.Mark.Place))
 		}
 	} else if !IsDamage(err) {
 		return span{}, err
 	}
-	for _, name := range names[1:] {
-		h, headErr := d.header(name)
-		if err = headErr; err == nil {
-			first := h.First
-			if s != nil {
-				first = s.First
-			}
-			return span{first, h.First, time.UnixMilli(h.BaseMillis), int64(st.Size)}, nil
+	// Times in the future come from a clock that was wrong. The segment is no newer than the start of any later one.
+	for _, later := range t.names[1:] {
+		if !newest.IsZero() && (t.Keep.MaxAge == 0 || !newest.After(t.Now)) {
+			break
 		}
+		h, headErr := t.dir.header(later)
+		if err = headErr; err != nil {
+			continue
+		}
+		if newest.IsZero() {
+			s.next = h.First
+		}
+		newest = time.UnixMilli(h.BaseMillis)
 	}
-	return span{}, err
+	if newest.IsZero() {
+		return span{}, err
+	}
+	if own == nil {
+		s.first = s.next
+	}
+	s.age = t.age(name, newest)
+	return s, nil
+}
+
+// age returns the age of a message with the given time in the given segment.
+func (t *trimmer) age(name roll.Name, at time.Time) time.Duration {
+	if t.Age != nil {
+		return t.Age(name.Number, t.Now.Sub(at))
+	}
+	return t.Now.Sub(at)
 }
 
 // holds is, for each named tailer, the first index that it still needs.
@@ -167,6 +263,7 @@ func (d *Dir) holds(sync bool) (holds, error) {
 	return h, err
 }
 
+// behind returns the sorted names of the tailers that need a message before index.
 func (h holds) behind(index uint64) (names []string) {
 	for name, next := range h {
 		if next < index {
@@ -176,3 +273,6 @@ func (h holds) behind(index uint64) (names []string) {
 	slices.Sort(names)
 	return names
 }
+
+// consumed reports whether there are named tailers, and all have committed the messages before index.
+func (h holds) consumed(index uint64) bool { return len(h) > 0 && len(h.behind(index)) == 0 }

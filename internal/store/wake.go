@@ -27,7 +27,7 @@ func (d *Dir) OpenWakeFile(create bool) (*WakeFile, error) {
 	path := filepath.Join(d.Path, wakeFile)
 	f, err := sys.OpenWritable(path)
 	if create && errors.Is(err, fs.ErrNotExist) {
-		f, err = sys.Create(path, d.Mode)
+		f, err = d.Access.Create(path)
 	}
 	if err != nil {
 		return nil, err

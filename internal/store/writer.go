@@ -44,7 +44,7 @@ type Writer struct {
 
 // Prepare makes the file for a future segment, under a name that readers ignore.
 func (d *Dir) Prepare(capacity int) (*Writer, error) {
-	f, err := sys.Create(filepath.Join(d.Path, tempPrefix+rand.Text()), d.Mode)
+	f, err := d.Access.Create(filepath.Join(d.Path, tempPrefix+rand.Text()))
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func NewSalt() uint64 {
 func (w *Writer) Begin(h layout.Header, name roll.Name, durable bool) error {
 	w.Queue, w.Number, w.Epoch, w.EpochFirst = h.Queue, name.Number, h.Epoch, h.EpochFirst
 	w.First, w.BaseMillis, w.Salt, w.Name = h.First, h.BaseMillis, h.Salt, name
-	err := w.dir.inPlace()
+	err := w.dir.CheckClaim()
 	if err == nil {
 		err = w.WriteAt(w.Head(), 0)
 	}

@@ -10,8 +10,13 @@ import (
 func (f *File) Lock() error { return f.flock(unix.LOCK_EX) }
 
 // TryLock is Lock, but reports false at once when another holds the lock.
-func (f *File) TryLock() (bool, error) {
-	err := f.flock(unix.LOCK_EX | unix.LOCK_NB)
+func (f *File) TryLock() (bool, error) { return f.tryLock(unix.LOCK_EX) }
+
+// TryLockShared takes a lock that keeps out only the exclusive one. It reports false at once when another holds that.
+func (f *File) TryLockShared() (bool, error) { return f.tryLock(unix.LOCK_SH) }
+
+func (f *File) tryLock(how int) (bool, error) {
+	err := f.flock(how | unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		return false, nil
 	}
@@ -34,4 +39,10 @@ func (f *File) LockedByOther() bool {
 		_ = unix.Flock(f.fd, unix.LOCK_UN)
 	}
 	return errors.Is(err, unix.EWOULDBLOCK)
+}
+
+// OnFUSE reports whether the file is on a FUSE mount, whose locks may hold only within that mount.
+func (f *File) OnFUSE() bool {
+	var st unix.Statfs_t
+	return retry(func() error { return Statfs(f.fd, &st) }) == nil && isFUSE(&st)
 }
