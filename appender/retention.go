@@ -21,8 +21,10 @@ type retainer struct {
 	allowed  atomic.Int64 // set by each trim
 	headroom atomic.Int64 // how far below the size limit a trim leaves the finished segments
 
-	trimming sync.Mutex // held during a trim. Its holder must not append, and so must not log either
-	ages     ages       // guarded by trimming
+	// trimming is full during a trim, whose goroutine must not append, and so must not log either.
+	// It is no mutex because a trim may sleep, and waiting for a mutex stops the clock of testing/synctest.
+	trimming chan struct{}
+	ages     ages // guarded by trimming
 
 	reportMu sync.Mutex
 	report   trimReport // what the trims since the last log have found
@@ -38,6 +40,9 @@ type trimReport struct {
 
 // wake has the goroutine retain look at the queue now.
 func (r *retainer) wake() { nudge(r.wakeup) }
+
+func (r *retainer) lock()   { r.trimming <- struct{}{} }
+func (r *retainer) unlock() { <-r.trimming }
 
 // retain trims whenever a segment ends, and from time to time, since messages age and tailers commit unseen.
 func (a *Appender) retain() {
@@ -62,8 +67,8 @@ func (a *Appender) retain() {
 // trim applies the limits once. With writing, the last segment is this appender's own.
 func (a *Appender) trim(writing bool) store.Trimmed {
 	r := &a.retainer
-	r.trimming.Lock()
-	defer r.trimming.Unlock()
+	r.lock()
+	defer r.unlock()
 	ended := r.ended.Load() // read first, so that a roll during the trim is counted twice rather than not at all
 	request := store.TrimRequest{Keep: a.retention, Now: r.ages.now(), Age: r.ages.of, NoWait: true, Writing: writing}
 	if writing {

@@ -15,15 +15,16 @@ type ages struct {
 	opened     time.Time // for the monotonic clock
 	openedWall time.Time // what the system's clock showed then
 
-	// sightings says when each segment was first seen to be the one being written, oldest first.
-	// By then, all segments before it had got their last message.
+	firstOwn uint64 // the index of this appender's first message
+	// sightings holds, oldest first, the last change that was seen while each segment was being written.
 	sightings []sighting
-	firstOwn  uint64 // the number of the first segment that this appender wrote to, or 0
+	liveSince time.Time // when the segment of the last sighting was first seen
 }
 
+// A sighting says that all messages before the index next were there at some moment.
 type sighting struct {
-	number uint64
-	at     time.Time
+	segment, next uint64
+	at            time.Time
 }
 
 func (g *ages) start(injected func() time.Time) {
@@ -42,35 +43,41 @@ func (g *ages) now() time.Time {
 	return wall
 }
 
-// saw notes which segment is being written, and returns how long ago it was first seen so.
-func (g *ages) saw(number uint64) time.Duration {
-	if g.firstOwn == 0 {
-		g.firstOwn = number
+// saw notes where the queue ends, and returns how long that segment has been seen to be the last.
+func (g *ages) saw(segment, next uint64) time.Duration {
+	seen := sighting{segment, next, time.Now()}
+	switch n := len(g.sightings); {
+	case n == 0:
+		g.firstOwn = next
+		fallthrough
+	case g.sightings[n-1].segment != segment:
+		g.sightings, g.liveSince = append(g.sightings, seen), seen.at
+	case g.sightings[n-1].next != next:
+		g.sightings[n-1] = seen
 	}
-	if n := len(g.sightings); n == 0 || g.sightings[n-1].number < number {
-		g.sightings = append(g.sightings, sighting{number, time.Now()})
-	}
-	return time.Since(g.sightings[len(g.sightings)-1].at)
+	return time.Since(g.liveSince)
 }
 
-// forget drops the sightings that say nothing about the segments from oldest on.
+// forget drops the sightings of segments before oldest, but for the last of all.
 func (g *ages) forget(oldest uint64) {
-	g.sightings = slices.DeleteFunc(g.sightings, func(s sighting) bool { return s.number < oldest })
+	for len(g.sightings) > 1 && g.sightings[0].segment < oldest {
+		g.sightings = g.sightings[1:]
+	}
 }
 
-// of returns the age of a segment, given the age that its times suggest.
-func (g *ages) of(number uint64, byTimes time.Duration) time.Duration {
-	if g.injected != nil || g.firstOwn == 0 {
-		return byTimes
+// of returns the age of the message before the index next, given the age that its time suggests.
+func (g *ages) of(next uint64, byTime time.Duration) time.Duration {
+	switch {
+	case g.injected != nil || len(g.sightings) == 0:
+		return byTime
+	case next <= g.firstOwn:
+		return max(byTime, time.Since(g.opened))
 	}
-	var finishedFor time.Duration
-	if i := slices.IndexFunc(g.sightings, func(s sighting) bool { return s.number > number }); i >= 0 {
-		finishedFor = time.Since(g.sightings[i].at)
+	// Its time is of no use, since the clock may have been wrong just then.
+	if i := slices.IndexFunc(g.sightings, func(s sighting) bool { return s.next >= next }); i >= 0 {
+		return time.Since(g.sightings[i].at)
 	}
-	if number >= g.firstOwn { // the clock may have been wrong when it was written
-		return finishedFor
-	}
-	return max(byTimes, finishedFor)
+	return 0
 }
 
 // rollInterval is how long one segment may take messages under an age limit.
@@ -98,30 +105,24 @@ func (a *Appender) rollForAge() {
 	if a.retention.MaxAge == 0 {
 		return
 	}
-	number, began := a.liveSegment()
-	if a.sawSegment(number) < a.rollInterval() && a.mayContinue(began) {
-		return
-	}
+	number, due := a.watchEnd()
 	// A failure that lasts is reported by the next append, and a full disk is tried again.
-	if a.Roll() != nil {
+	if !due || a.Roll() != nil {
 		return
 	}
-	if next, _ := a.liveSegment(); next != number {
-		a.sawSegment(next)
+	if next, _ := a.watchEnd(); next != number {
 		_ = a.Sync()
 	}
 }
 
-func (a *Appender) liveSegment() (number uint64, began time.Time) {
+// watchEnd notes where the queue ends. It returns the last segment's number, and whether the age limit wants it ended.
+func (a *Appender) watchEnd() (number uint64, due bool) {
 	a.lock.Lock()
-	defer a.lock.Unlock()
-	return a.segment.Number, time.UnixMilli(a.segment.BaseMillis)
-}
-
-func (a *Appender) sawSegment(number uint64) time.Duration {
-	a.retainer.trimming.Lock()
-	defer a.retainer.trimming.Unlock()
-	return a.retainer.ages.saw(number)
+	number, next, began := a.segment.Number, a.pen.At.Index, time.UnixMilli(a.segment.BaseMillis)
+	a.lock.Unlock()
+	a.retainer.lock()
+	defer a.retainer.unlock()
+	return number, a.retainer.ages.saw(number, next) >= a.rollInterval() || !a.mayContinue(began)
 }
 
 // Roll ends the segment now, unless it holds no message.

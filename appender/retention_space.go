@@ -28,7 +28,7 @@ func (a *Appender) setUpRetention() {
 			a.segmentSize = min(a.segmentSize, segmentSizeFor(disk))
 		}
 	}
-	a.retainer.wakeup = make(chan struct{}, 1)
+	a.retainer.wakeup, a.retainer.trimming = make(chan struct{}, 1), make(chan struct{}, 1)
 	a.retainer.ages.start(a.now)
 	a.retainer.headroom.Store(a.spaceToGoOn(a.segmentSize))
 }
@@ -84,7 +84,9 @@ func (a *Appender) startWithRoom(start func() error) error {
 		}
 		err = start()
 	}
-	a.retainer.ages.saw(a.segmentNumber())
+	if err == nil && a.retention.MaxAge > 0 {
+		a.watchEnd()
+	}
 	return err
 }
 
@@ -105,13 +107,6 @@ func (a *Appender) makeRoom() bool {
 	}
 	t = a.trim(true)
 	return t.Freed()
-}
-
-func (a *Appender) segmentNumber() uint64 {
-	if a.segment == nil {
-		return 0
-	}
-	return a.segment.Number
 }
 
 func (a *Appender) rollLocked() error {

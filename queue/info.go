@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"errors"
+	"path/filepath"
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -17,9 +19,23 @@ type Summary struct {
 	// FirstTime and LastTime are those of its oldest and newest messages, and zero when it is empty.
 	FirstTime, LastTime time.Time
 	Segments            int
-	Bytes               int64 // the size of the segments, with what a live appender has reserved ahead
+	Bytes               int64 // the disk space that the segments take, with what a live appender has reserved ahead
 	AppenderAlive       bool
 	Tailers             []Tailer
+	// CutFiles counts the torn tails that recovery has put aside in the directory cut/, and CutBytes is their disk space.
+	CutFiles int
+	CutBytes int64
+	// DeadLetters are the queues in the directory dead/, sorted by name. No limit of this queue applies to them.
+	DeadLetters []DeadLetters
+}
+
+// DeadLetters describes the queue in which a forwarder keeps the messages that its target refused.
+type DeadLetters struct {
+	Name     string // the forwarder's
+	Dir      string
+	Messages uint64
+	Bytes    int64 // their disk space
+	Err      error // why those two are unknown
 }
 
 // Tailer describes a named tailer.
@@ -40,6 +56,26 @@ func Info(dir string) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
+	s, err := summarize(d)
+	if err != nil {
+		return s, err
+	}
+	dirs, err := d.DeadLetterDirs()
+	for _, dir := range dirs {
+		var dead Summary
+		d, err := store.Open(dir)
+		if errors.Is(err, ErrNoQueue) {
+			continue
+		} else if err == nil {
+			dead, err = summarize(d)
+		}
+		s.DeadLetters = append(s.DeadLetters, DeadLetters{filepath.Base(dir), dir, dead.Next - min(dead.First, dead.Next), dead.Bytes + dead.CutBytes, err})
+	}
+	return s, err
+}
+
+// summarize is Info without the dead letters.
+func summarize(d *store.Dir) (Summary, error) {
 	// Oldest facts first, so that on a live queue none is ahead of the end.
 	tailers, err := d.Tailers(false)
 	if err != nil {
@@ -65,11 +101,14 @@ func Info(dir string) (Summary, error) {
 	if err != nil {
 		return s, err
 	}
-	sizes, total, err := d.Sizes(names)
+	sizes, total, err := d.DiskUsage(names)
 	if err != nil {
 		return s, err
 	}
 	s.Segments, s.Bytes = len(names), total
+	if s.CutFiles, s.CutBytes, err = d.CutUsage(); err != nil {
+		return s, err
+	}
 	if s.Next > s.First {
 		s.FirstTime = timeAt(&start)
 		if last, err := d.Seek(store.AtIndex(s.Next-1), &end); err == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
@@ -28,9 +29,9 @@ func hours(t *testing.T, n int) (dir string, start time.Time, sizes []int64) {
 	}
 	require.NoError(t, a.Close())
 	for _, path := range testq.Segments(t, dir) {
-		st, err := os.Stat(path)
+		usage, err := sys.UsageOf(path)
 		require.NoError(t, err)
-		sizes = append(sizes, st.Size())
+		sizes = append(sizes, usage.Bytes)
 	}
 	return dir, start, sizes
 }
@@ -52,7 +53,7 @@ func TestInfo(t *testing.T) {
 	assert.Equal(t, queue.Tailer{Name: "done", Next: 300}, s.Tailers[0])
 	slow := s.Tailers[1]
 	assert.Equal(t, []uint64{100, 200}, []uint64{slow.Next, slow.Lag})
-	assert.InDelta(t, sizes[1]+sizes[2], slow.LagBytes, 3000)
+	assert.InDelta(t, sizes[1]+sizes[2], slow.LagBytes, 8000)
 	assert.InDelta(t, 2, slow.LagAge.Hours(), 0.1)
 	assert.Equal(t, sizes[1], slow.HeldBytes)
 
@@ -81,7 +82,7 @@ func TestTrim(t *testing.T) {
 	}{
 		"nothing set":               {roll.Retention{}, nil, 0, nil},
 		"age":                       {roll.Retention{MaxAge: 210 * time.Minute}, nil, 2, nil},
-		"size":                      {roll.Retention{MaxBytes: 25_000}, nil, 3, nil},
+		"size":                      {roll.Retention{MaxBytes: 30_000}, nil, 3, nil},
 		"the newest stays":          {roll.Retention{MaxBytes: 1, Force: true}, nil, 4, nil},
 		"consumed, with no tailers": {roll.Retention{Consumed: true}, nil, 0, nil},
 		"consumed":                  {roll.Retention{Consumed: true}, map[string]uint64{"a": 299, "b": 300}, 2, []string{"a"}},

@@ -97,7 +97,7 @@ func NewForwarder(dir, name string, t Target, opts ...Option) (*Forwarder, error
 	f.closing, f.beginClose = context.WithCancel(context.Background())
 	f.report = newReporter(c, f.Stall, slog.String("queue", dir), slog.String("forwarder", name))
 	f.deadLetters = newQueueWriter(cmp.Or(c.deadLetters, filepath.Join(dir, "dead", name)), f.report,
-		appender.WithFileMode(source.Mode&0o666|0o600)) // as private as the messages
+		appender.WithFileMode(source.Access.Mode&0o666|0o600)) // as private as the messages
 	f.lanes = lanes{
 		Forwarder: f, batching: c.batching, catchingUp: true, liveTurn: c.priority == LiveFirst,
 		elsewhere: resends || c.resendTarget != nil, routes: [2]route{{schedule: c.schedule}, {schedule: c.schedule}},

@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	lockFile    = "lock"
 	defaultMode = 0o640
 	// trimPatience is how long an appender waits for a trim that has the writer's lock.
 	trimPatience = 30 * time.Second
@@ -32,7 +31,7 @@ type ClaimOptions struct {
 // WriterLock is the right to write a queue's segments. It has three parts:
 //
 //   - A lock on the directory, which unlike a file cannot be deleted from under its holder.
-//   - A lock on the file "lock", because FUSE passes on the locks of files but never those of directories.
+//   - A lock on the wake file, because FUSE passes on the locks of files but never those of directories.
 //   - A lease, on file systems that may not pass on any lock.
 //
 // An appender takes the two locks exclusively. A trim takes them shared, and only for a moment,
@@ -142,7 +141,7 @@ func (l *WriterLock) take(access sys.Access, lock func(*sys.File) (bool, error),
 	if l.identity, err = sys.Stat(l.path); err != nil {
 		return err
 	}
-	if l.file, err = openLockFile(filepath.Join(l.path, lockFile), access); err == nil {
+	if l.file, err = openLockFile(filepath.Join(l.path, wakeFile), access); err == nil {
 		if ok, err := lock(l.file); !ok {
 			return cmp.Or(err, core.ErrLocked)
 		}
@@ -196,7 +195,15 @@ func (d *Dir) CheckClaim() error {
 	} else if err != nil {
 		return err
 	}
-	return l.lease.check()
+	return d.CheckLease()
+}
+
+// CheckLease is the part of CheckClaim that looks for another appender. It belongs between a sync and the mark that reports it.
+func (d *Dir) CheckLease() error {
+	if d.lock == nil {
+		return nil
+	}
+	return d.lock.lease.check()
 }
 
 // removeTemps deletes the unfinished files of a dead process from a directory that the caller has locked.

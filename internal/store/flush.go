@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -20,6 +21,9 @@ type Tail struct {
 // Flush makes consecutive segments durable and then moves their marks, oldest first. All but the last must have ended.
 // The last one's mark reaches the disk with a later Flush, unless it has ended too.
 func Flush(tails []Tail) error {
+	if len(tails) == 0 {
+		return nil
+	}
 	listed := true
 	for _, t := range tails {
 		var err error
@@ -37,11 +41,11 @@ func Flush(tails []Tail) error {
 		}
 		listed = listed && t.listed
 	}
-	if err := tails[0].dir.CheckClaim(); err != nil {
+	if err := tails[0].dir.CheckLease(); err != nil {
 		return err
 	}
 	if !listed {
-		if err := sys.SyncDir(tails[0].dir.Path); err != nil {
+		if err := errors.Join(tails[0].dir.CheckClaim(), sys.SyncDir(tails[0].dir.Path)); err != nil {
 			return err
 		}
 	}

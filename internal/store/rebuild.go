@@ -136,7 +136,7 @@ func (b *Rebuilder) Finish(next uint64, tailers []Named) error {
 func (b *Rebuilder) CopyOthers(from *Dir) error {
 	return copyDir(from.Path, b.dir.Path, b.dir.Access, func(name string) bool {
 		_, segment := roll.ParseName(name)
-		return segment || name == tailersDir || name == wakeFile || name == cutDir || name == lockFile || name == leaseFile
+		return segment || name == tailersDir || name == wakeFile || name == cutDir || name == leaseFile
 	})
 }
 

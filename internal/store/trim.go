@@ -22,8 +22,8 @@ type TrimRequest struct {
 	Writing bool
 	// Headroom is counted in place of the last segment's size, so that the appender has room to go on.
 	Headroom int64
-	// Age, if set, may correct the age that a segment has by its times.
-	Age func(number uint64, byTimes time.Duration) time.Duration
+	// Age, if set, may correct the age that its time gives the message before the index next.
+	Age func(next uint64, byTime time.Duration) time.Duration
 }
 
 // Trimmed says what a trim did. The fields up to Unmet are those of queue.Trimmed, and are documented there.
@@ -237,14 +237,14 @@ func (t *trimmer) oldest() (span, error) {
 	if own == nil {
 		s.first = s.next
 	}
-	s.age = t.age(name, newest)
+	s.age = t.age(s.next, newest)
 	return s, nil
 }
 
-// age returns the age of a message with the given time in the given segment.
-func (t *trimmer) age(name roll.Name, at time.Time) time.Duration {
+// age returns the age of the message before the index next, which has the given time.
+func (t *trimmer) age(next uint64, at time.Time) time.Duration {
 	if t.Age != nil {
-		return t.Age(name.Number, t.Now.Sub(at))
+		return t.Age(next, t.Now.Sub(at))
 	}
 	return t.Now.Sub(at)
 }
