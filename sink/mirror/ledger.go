@@ -71,7 +71,7 @@ func openLedger(dir string) (*ledger, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		var d *store.Dir
 		if d, err = store.Open(dir); err == nil {
-			file, err = sys.Create(path, d.Mode)
+			file, err = sys.Create(path, d.Access.Mode)
 		}
 	}
 	if err != nil {
