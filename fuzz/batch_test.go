@@ -57,7 +57,7 @@ func FuzzWriteMessages(f *testing.F) {
 		if panics {
 			require.PanicsWithValue(t, "in the caller's code", call)
 		} else {
-			frugally(t, call)
+			requireFewAllocations(t, call)
 			msgs, whole := split(window[:min(int(length), len(window))])
 			if whole && int(length) <= len(window) && len(msgs) == int(count) {
 				require.NoError(t, err)

@@ -12,7 +12,7 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
-// consumer reads a world's queue across crashes: under a name, or with a position in a database of its own.
+// consumer reads a scenario's queue across crashes: under a name, or with a position in a database of its own.
 type consumer struct {
 	name        string
 	durableOnly bool
@@ -21,17 +21,17 @@ type consumer struct {
 	rewindDue   bool // the next read must be a RewindError
 	rewindMay   bool // or it may be one, since trim has deleted the evidence
 
-	kept *queue.Position // without a name
+	kept *queue.Position // the position that a consumer without a name has stored
 
 	registered bool
 	from       uint64                  // where the name began
 	handled    map[queue.Position]bool // all that it has tried to commit
 	committed  uint64                  // it must not resume below this
-	read       []queue.Position        // and not committed
+	read       []queue.Position        // what it has read and not committed
 }
 
 // consume reads up to limit messages, and may commit and close.
-func (w *world) consume(c *consumer, limit int) {
+func (w *scenario) consume(c *consumer, limit int) {
 	if !w.created || c.tailer == nil && !w.resume(c) {
 		return
 	}
@@ -47,7 +47,7 @@ func (w *world) consume(c *consumer, limit int) {
 }
 
 // resume opens the consumer's tailer, and checks that it skips nothing.
-func (w *world) resume(c *consumer) bool {
+func (w *scenario) resume(c *consumer) bool {
 	w.note("resume " + c.name)
 	var opts []tailer.Option
 	if c.name != "" {
@@ -64,17 +64,17 @@ func (w *world) resume(c *consumer) bool {
 	if err == nil {
 		epoch, next, first, err = w.savedPlace(c)
 	}
-	if !w.worked(err) {
+	if !w.succeeded(err) {
 		if r != nil {
 			require.NoError(w.t, r.Close())
 		}
 		return false
 	}
 	c.tailer, c.next, c.read = r, r.NextIndex(), nil
-	agreed := w.agreed(epoch)
-	c.rewindDue, c.rewindMay = agreed < next, c.name == "" && agreed < min(next, first)
+	lostFrom := w.lostFrom(epoch)
+	c.rewindDue, c.rewindMay = lostFrom < next, c.name == "" && lostFrom < min(next, first)
 	if c.name != "" || c.kept != nil && !c.rewindMay {
-		require.Equal(w.t, min(next, agreed), c.next, "resuming at %d of epoch %d", next, epoch)
+		require.Equal(w.t, min(next, lostFrom), c.next, "resuming at %d of epoch %d", next, epoch)
 	}
 	if c.name == "" {
 		return true
@@ -92,10 +92,10 @@ func (w *world) resume(c *consumer) bool {
 }
 
 // savedPlace returns where the consumer left off, and the oldest index of the queue if that matters.
-func (w *world) savedPlace(c *consumer) (epoch, next, first uint64, err error) {
+func (w *scenario) savedPlace(c *consumer) (epoch, next, first uint64, err error) {
 	if c.kept != nil {
 		var info queue.Summary
-		if w.agreed(c.kept.Epoch) <= c.kept.Index {
+		if w.lostFrom(c.kept.Epoch) <= c.kept.Index {
 			info, err = queue.Info(w.dir())
 		}
 		return c.kept.Epoch, c.kept.Index + 1, info.First, err
@@ -111,7 +111,7 @@ func (w *world) savedPlace(c *consumer) (epoch, next, first uint64, err error) {
 }
 
 // readOne reports whether there may be more to read.
-func (w *world) readOne(c *consumer) bool {
+func (w *scenario) readOne(c *consumer) bool {
 	msg, ok, err := c.tailer.TryNext()
 	if w.dead.Load() {
 		return false
@@ -127,7 +127,7 @@ func (w *world) readOne(c *consumer) bool {
 		require.True(w.t, c.name == "" && w.trims, "%q met %v", c.name, gap)
 		require.Equal(w.t, c.next, gap.First)
 		c.next = gap.Next
-	case !w.worked(err):
+	case !w.succeeded(err):
 		return false
 	case !ok && c.durableOnly:
 		require.GreaterOrEqual(w.t, c.next, w.marked, "the durable-only tailer %q is stuck", c.name)
@@ -151,7 +151,7 @@ func (w *world) readOne(c *consumer) bool {
 	return true
 }
 
-func (w *world) commit(c *consumer) {
+func (w *scenario) commit(c *consumer) {
 	n, next, commit := len(c.read), c.next, c.tailer.Commit
 	if n > 0 && w.rng.IntN(3) == 0 {
 		n = 1 + w.rng.IntN(n)
@@ -163,7 +163,7 @@ func (w *world) commit(c *consumer) {
 	}
 	c.read = c.read[n:]
 	w.note(fmt.Sprintf("commit %s at %d", c.name, next))
-	if w.worked(commit()) {
+	if w.succeeded(commit()) {
 		c.committed = next
 	}
 }

@@ -31,30 +31,30 @@ func FuzzDamagedQueue(f *testing.F) {
 		}
 		f.Add(rng.IntN(2) == 0, script)
 	}
-	specimens := newSpecimens(f)
+	images := newImages(f)
 	f.Fuzz(func(t *testing.T, closed bool, script []byte) {
-		d := damaged{t: t, sound: specimens[0], dir: filepath.Join(testq.Scratch(t), "q")}
+		d := damaged{t: t, sound: images[0], dir: filepath.Join(testq.Scratch(t), "q")}
 		if closed {
-			d.sound = specimens[1]
+			d.sound = images[1]
 		}
-		d.specimen = d.sound.clone()
+		d.queueImage = d.sound.clone()
 		for e := range slices.Chunk(script[:min(len(script)/editSize, 6)*editSize], editSize) {
 			d.forged = d.edit(e) || d.forged
 		}
 		d.write(t, d.dir)
-		frugally(t, d.examine)
+		requireFewAllocations(t, d.examine)
 	})
 }
 
 type damaged struct {
-	specimen
+	queueImage
 	t      *testing.T
-	sound  specimen
+	sound  queueImage
 	dir    string
 	forged bool // then all that is asked is no panic, hang or large allocation
 }
 
-// reading is what a tailer got, when moved past each damage that it could be moved past.
+// reading is what a tailer got. After each DamageError it was moved on, where that was possible.
 type reading struct {
 	got    map[uint64]bool
 	next   uint64
@@ -139,7 +139,7 @@ func (d *damaged) move() {
 
 // marksSurvive reports whether the files still say how much was durable.
 func (d *damaged) marksSurvive() bool {
-	last := len(d.files) - 1 // with a mark
+	last := len(d.files) - 1 // the last file that has a mark
 	for d.headers[last].First >= d.durable {
 		last--
 	}

@@ -24,14 +24,15 @@ const pageSize, sectorSize = 4096, 512
 // It promises the least that POSIX does. Until they are synced, sectors, sizes and directory
 // entries reach the disk in any order or not at all, and syncing a file does not sync its name.
 type simDisk struct {
-	t    *testing.T
-	root *node
-	luck luck
-	made map[string]*node // files by their first names, which a call that races with a rename still bears
+	t        *testing.T
+	root     *node
+	survives survival
+	made     map[string]*node // files by their first names, since a call that races with a rename still uses the old name
 }
 
-// luck says whether something that was not synced reached the disk: the sector at an offset, or one of the parts below.
-type luck func(path string, part int) bool
+// survival decides whether something that was not synced reached the disk.
+// The part is the offset of a sector, or one of the two constants below.
+type survival func(path string, part int) bool
 
 const entryPart, sizePart = -1, -2
 
@@ -39,8 +40,8 @@ func keepAll(string, int) bool { return true }
 
 func loseAll(string, int) bool { return false }
 
-// randomLuck has its own odds for each file, and tears either pages or sectors.
-func randomLuck(rng *rand.Rand) luck {
+// randomSurvival draws new odds for each file, and tears either pages or sectors.
+func randomSurvival(rng *rand.Rand) survival {
 	var file string
 	var odds, entryOdds float64
 	unit, last, kept := 0, 0, false
@@ -66,7 +67,7 @@ func randomLuck(rng *rand.Rand) luck {
 // node is a file or a directory.
 type node struct {
 	path   string
-	frozen []byte // the cache, when there is no real file to read
+	frozen []byte // the contents of the page cache, once the real file is deleted or the machine has halted
 
 	stored  []byte       // what the disk holds
 	clean   []byte       // what each page held when it last counted as written
@@ -74,7 +75,7 @@ type node struct {
 	sizes   []int        // the size on disk, then those since
 
 	entries, storedEntries map[string]*node // nil for a file
-	changes                []change         // that lead from the second to the first
+	changes                []change         // the unsynced changes that turn storedEntries into entries
 }
 
 // change is a creation, a removal or a rename, which is atomic.
@@ -100,7 +101,7 @@ func newDir(path string) *node {
 	return &node{path: path, entries: map[string]*node{}, storedEntries: map[string]*node{}}
 }
 
-func newSimDisk(t *testing.T, l luck) *simDisk {
+func newSimDisk(t *testing.T, l survival) *simDisk {
 	return &simDisk{t, newDir(testq.Scratch(t)), l, map[string]*node{}}
 }
 
@@ -173,11 +174,11 @@ func isSync(op sys.Op) bool { return op == sys.OpSync || op == sys.OpSyncRange }
 // failed does what Linux does when a sync fails: it takes the pages for clean, whether they were written or not.
 func (d *simDisk) failed(c sys.Call) {
 	if isSync(c.Op) {
-		d.sync(d.find(c.Path), c, d.luck)
+		d.sync(d.find(c.Path), c, d.survives)
 	}
 }
 
-func (d *simDisk) sync(n *node, c sys.Call, written luck) {
+func (d *simDisk) sync(n *node, c sys.Call, written survival) {
 	if n == nil || n.entries != nil {
 		return
 	}
@@ -226,10 +227,10 @@ func (d *simDisk) restart(powerCut bool) {
 
 func (d *simDisk) survivor(n *node, path string) *node {
 	if n.entries == nil {
-		n.eachDirty(n.frozen, func(from, to int) { n.store(n.frozen, from, to, d.luck) })
+		n.eachDirty(n.frozen, func(from, to int) { n.store(n.frozen, from, to, d.survives) })
 		size := n.sizes[0]
 		for _, later := range n.sizes[1:] {
-			if d.luck(n.path, sizePart) {
+			if d.survives(n.path, sizePart) {
 				size = later
 			}
 		}
@@ -238,7 +239,7 @@ func (d *simDisk) survivor(n *node, path string) *node {
 		return file
 	}
 	for _, c := range n.changes {
-		if d.luck(c.node.path, entryPart) {
+		if d.survives(c.node.path, entryPart) {
 			c.apply(n.storedEntries)
 		}
 	}
@@ -288,7 +289,7 @@ func (n *node) eachDirty(cache []byte, visit func(from, to int)) {
 	}
 }
 
-func (n *node) store(cache []byte, from, to int, written luck) {
+func (n *node) store(cache []byte, from, to int, written survival) {
 	for ; from < to; from += sectorSize {
 		if written(n.path, from) {
 			copy(n.stored[from:], cache[from:min(from+sectorSize, to)])

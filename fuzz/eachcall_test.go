@@ -24,16 +24,16 @@ var (
 )
 
 // atEachCall runs a subtest with the fault at its first call, then at its second, until it has no call left.
-// run arms the fault on the rig that it returns. The result is the kinds of call that were struck.
+// run arms the fault on the rig that it returns. The result is the kinds of call that got the fault.
 func atEachCall(t *testing.T, f fault, run func(t *testing.T, d *simDisk, f fault) *rig) map[sys.Op]bool {
 	kinds, before := map[sys.Op]bool{}, openFiles(t)
 	for more := true; more && !t.Failed(); f.after++ {
 		more = false
 		t.Run("", func(t *testing.T) {
-			r := run(t, newSimDisk(t, randomLuck(rand.New(rand.NewPCG(*firstSeed, uint64(f.after))))), f)
+			r := run(t, newSimDisk(t, randomSurvival(rand.New(rand.NewPCG(*firstSeed, uint64(f.after))))), f)
 			r.locked(func() {
-				if more = len(r.struck) > 0; more {
-					kinds[r.struck[0].Op] = true
+				if more = len(r.faulted) > 0; more {
+					kinds[r.faulted[0].Op] = true
 				}
 			})
 		})
@@ -49,10 +49,10 @@ func openFiles(t *testing.T) int {
 	return len(entries)
 }
 
-// tour recovers from a kill, rolls, syncs, registers, commits, trims and closes, all under the fault.
-// The next process must then make good whatever it left, before the power fails.
-func tour(t *testing.T, d *simDisk, f fault) *rig {
-	w := newWorld(t, d, rand.New(rand.NewPCG(1, 0)))
+// runEveryOperation recovers from a kill, rolls, syncs, registers, commits, trims and closes, all under the fault.
+// The next process must then recover from whatever it left, before the power fails.
+func runEveryOperation(t *testing.T, d *simDisk, f fault) *rig {
+	w := newScenario(t, d, rand.New(rand.NewPCG(1, 0)))
 	w.trims, w.segmentSize, w.injected, w.consumers = true, 4<<10, f.err, []*consumer{{name: "a"}, {durableOnly: true}}
 	appendSome := func() {
 		for i := range 8 {
@@ -77,22 +77,22 @@ func tour(t *testing.T, d *simDisk, f fault) *rig {
 	if f.err == nil {
 		w.crash(f.powerCut)
 	}
-	w.heal()
+	w.checkRecovery()
 	w.trim(roll.Retention{MaxBytes: 1})
 	w.crash(true)
 	return w.rig
 }
 
 func TestPowerCutAtEachCall(t *testing.T) {
-	require.Len(t, atEachCall(t, powerCut, tour), 9, "each kind of call that changes something")
+	require.Len(t, atEachCall(t, powerCut, runEveryOperation), 9, "each kind of call that changes something")
 }
 
 func TestKillAtEachCallAndThenAPowerCut(t *testing.T) {
-	require.Len(t, atEachCall(t, kill, tour), 9, "each kind of call that changes something")
+	require.Len(t, atEachCall(t, kill, runEveryOperation), 9, "each kind of call that changes something")
 }
 
 func TestFailureOfEachCall(t *testing.T) {
-	require.Len(t, atEachCall(t, ioError, tour), 15, "each kind of call")
+	require.Len(t, atEachCall(t, ioError, runEveryOperation), 15, "each kind of call")
 }
 
 // smallQueue returns a rig with a closed queue of 40 messages, of which the name billing has committed 10.

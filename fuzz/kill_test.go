@@ -23,71 +23,71 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
-// patience is how long a test waits for what should come at once.
-const patience = 30 * time.Second
+// waitLimit is how long a test waits for what should come at once.
+const waitLimit = 30 * time.Second
 
-// child is a process that plays a role.
+// child is a process that runs a childJob.
 type child struct {
 	*exec.Cmd
 	out    *bufio.Reader
 	errors bytes.Buffer
 }
 
-// arena is a queue whose appenders, named tailer and trims are children, and which this process follows throughout.
-type arena struct {
+// killTest is a queue whose appenders, named tailer and trims run in child processes. This process reads it throughout.
+type killTest struct {
 	t         *testing.T
 	dir       string
-	board     *board
+	progress  *progress
 	followers []*follower
 }
 
-// newArena's named follower commits after so many messages.
-func newArena(t *testing.T, commitEvery uint64) *arena {
+// newKillTest starts two followers. The one that has a name commits after every commitEvery messages.
+func newKillTest(t *testing.T, commitEvery uint64) *killTest {
 	testq.SkipIfEmulated(t, "it cannot start its own binary")
-	a := &arena{t: t, dir: filepath.Join(testq.Scratch(t), "q")}
-	testq.Write(t, a.dir, 0)
+	k := &killTest{t: t, dir: filepath.Join(testq.Scratch(t), "q")}
+	testq.Write(t, k.dir, 0)
 	var err error
-	a.board, err = openBoard(a.dir)
+	k.progress, err = openProgress(k.dir)
 	require.NoError(t, err)
-	t.Cleanup(a.board.close)
-	a.follow(commitEvery, tailer.Named("watcher"))
-	a.follow(0, tailer.Poll(time.Millisecond))
-	return a
+	t.Cleanup(k.progress.close)
+	k.follow(commitEvery, tailer.Named("watcher"))
+	k.follow(0, tailer.Poll(time.Millisecond))
+	return k
 }
 
 // start returns once the child is about to touch the queue.
-func (a *arena) start(role string, p part) *child {
-	p.Role, p.Dir = role, a.dir
+func (k *killTest) start(role string, p childJob) *child {
+	p.Role, p.Dir = role, k.dir
 	c := &child{Cmd: exec.Command(os.Args[0])}
 	c.Env, c.Stderr = append(os.Environ(), roleVariable+"="+p.encode()), &c.errors
 	_, err := c.StdinPipe() // the child ends when this closes, should the test die
-	require.NoError(a.t, err)
+	require.NoError(k.t, err)
 	out, err := c.StdoutPipe()
-	require.NoError(a.t, err)
-	require.NoError(a.t, c.Start())
-	a.t.Cleanup(func() {
+	require.NoError(k.t, err)
+	require.NoError(k.t, c.Start())
+	k.t.Cleanup(func() {
 		_ = c.Process.Kill()
 		_ = c.Wait()
 	})
 	c.out = bufio.NewReader(out)
 	if _, err := c.out.ReadString('\n'); err != nil {
-		a.bury(c)
+		k.waitKilled(c)
 	}
 	return c
 }
 
-// bury waits for a child to die of SIGKILL, and returns its last words.
-func (a *arena) bury(c *child) string {
-	words, _ := c.out.ReadString('\n')
+// waitKilled waits for a child to die of SIGKILL, and returns the line that it printed last.
+func (k *killTest) waitKilled(c *child) string {
+	lastLine, _ := c.out.ReadString('\n')
 	_ = c.Wait()
 	status := c.ProcessState.Sys().(syscall.WaitStatus)
-	require.True(a.t, status.Signaled() && status.Signal() == syscall.SIGKILL && c.errors.Len() == 0, "%v: %s", c.ProcessState, &c.errors)
-	return strings.TrimSpace(words)
+	require.True(k.t, status.Signaled() && status.Signal() == syscall.SIGKILL && c.errors.Len() == 0, "%v: %s", c.ProcessState, &c.errors)
+	return strings.TrimSpace(lastLine)
 }
 
-func (a *arena) kill(c *child) {
-	_ = c.Process.Kill() // bury tells if it had died already
-	a.bury(c)
+func (k *killTest) kill(c *child) {
+	_ = c.Process.Kill() // waitKilled reports if it had died already
+	k.waitKilled(c)
 }
 
 // follower is a tailer that waits in Next while others die.
@@ -96,13 +96,13 @@ type follower struct {
 	err  atomic.Pointer[error]
 }
 
-func (a *arena) follow(commitEvery uint64, opt tailer.Option) {
+func (k *killTest) follow(commitEvery uint64, opt tailer.Option) {
 	named := commitEvery > 0
-	f, r := &follower{}, testq.Tailer(a.t, a.dir, opt)
-	a.followers = append(a.followers, f)
+	f, r := &follower{}, testq.Tailer(k.t, k.dir, opt)
+	k.followers = append(k.followers, f)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
-	a.t.Cleanup(func() {
+	k.t.Cleanup(func() {
 		cancel()
 		<-done
 	})
@@ -127,65 +127,65 @@ func (a *arena) follow(commitEvery uint64, opt tailer.Option) {
 	}()
 }
 
-// settle checks a queue whose appender is dead, and waits until the followers are at its end.
-func (a *arena) settle() {
-	t := a.t
-	info := testq.Info(t, a.dir)
+// checkAfterKill checks a queue whose appender is dead, and waits until the followers are at its end.
+func (k *killTest) checkAfterKill() {
+	t := k.t
+	info := testq.Info(t, k.dir)
 	require.False(t, info.AppenderAlive)
-	require.Contains(t, []uint64{a.board.acked.Load(), a.board.begun.Load()}, info.Next, "the queue ends where an append did")
-	a.board.acked.Store(info.Next) // the next appender must start there
-	a.board.begun.Store(info.Next)
-	for _, f := range a.followers {
+	require.Contains(t, []uint64{k.progress.acked.Load(), k.progress.begun.Load()}, info.Next, "the queue ends where an append did")
+	k.progress.acked.Store(info.Next) // the next appender must start there
+	k.progress.begun.Store(info.Next)
+	for _, f := range k.followers {
 		for start := time.Now(); f.next.Load() != info.Next; time.Sleep(200 * time.Microsecond) {
 			if err := f.err.Load(); err != nil {
 				require.NoError(t, *err)
 			}
-			require.Less(t, time.Since(start), patience, "a tailer is stuck at %d of %d", f.next.Load(), info.Next)
+			require.Less(t, time.Since(start), waitLimit, "a tailer is stuck at %d of %d", f.next.Load(), info.Next)
 		}
 	}
 }
 
 // finish checks that the queue is sound, that it recovers, and that the named tailer gets the rest.
-func (a *arena) finish() {
-	testq.ExpectSound(a.t, a.dir)
+func (k *killTest) finish() {
+	testq.ExpectSound(k.t, k.dir)
 	for _, role := range []string{"close", "commit"} {
-		require.Equal(a.t, finished, a.bury(a.start(role, part{DieAt: -1})))
-		a.settle()
+		require.Equal(k.t, finished, k.waitKilled(k.start(role, childJob{DieAt: -1})))
+		k.checkAfterKill()
 	}
-	require.Equal(a.t, a.board.acked.Load(), a.board.committed.Load())
-	testq.ExpectSound(a.t, a.dir)
+	require.Equal(k.t, k.progress.acked.Load(), k.progress.committed.Load())
+	testq.ExpectSound(k.t, k.dir)
 }
 
 func TestKillsAtRandomMoments(t *testing.T) {
-	histories(t, *kills, func(t *testing.T, rng *rand.Rand) (count int) {
-		a := newArena(t, 64)
-		others := map[string]*child{"tail": a.start("tail", part{}), "trim always": a.start("trim always", part{})}
-		// The pause is spun, since a sleep would take a millisecond or more.
+	forEachSeed(t, *kills, func(t *testing.T, rng *rand.Rand) (count int) {
+		k := newKillTest(t, 64)
+		others := map[string]*child{"tail": k.start("tail", childJob{}), "trim always": k.start("trim always", childJob{})}
+		// The pause is a busy wait, since a sleep would take a millisecond or more.
 		pause := func() {
 			for start, d := time.Now(), time.Duration(rng.IntN(pick(rng, 500, 2000, 5000)))*time.Microsecond; time.Since(start) < d; {
 				_ = syscall.Getppid()
 			}
 		}
 		for count < 60 {
-			writer := a.start("append", part{Seed: rng.Uint64()})
+			writer := k.start("append", childJob{Seed: rng.Uint64()})
 			pause()
 			if role := pick(rng, "tail", "tail", "trim always", "", ""); role != "" {
-				a.kill(others[role])
-				others[role] = a.start(role, part{})
+				k.kill(others[role])
+				others[role] = k.start(role, childJob{})
 				count++
 			}
-			a.kill(writer)
+			k.kill(writer)
 			count++
-			a.settle()
+			k.checkAfterKill()
 			if rng.IntN(8) == 0 {
-				testq.ExpectSound(t, a.dir)
+				testq.ExpectSound(t, k.dir)
 			}
 		}
 		for _, c := range others {
-			a.kill(c)
+			k.kill(c)
 		}
-		a.finish()
-		t.Logf("%d messages", a.board.acked.Load())
+		k.finish()
+		t.Logf("%d messages", k.progress.acked.Load())
 		return count
 	})
 }
@@ -194,7 +194,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 func TestKillAtEachStep(t *testing.T) {
 	for _, c := range []struct {
 		role  string
-		calls []sys.Op // that it must get to
+		calls []sys.Op // the calls that it must reach
 	}{
 		{"roll", []sys.Op{sys.OpCreate, sys.OpReserve, sys.OpWrite, sys.OpRename}},
 		{"sync", []sys.Op{sys.OpTruncate, sys.OpSyncRange, sys.OpSync, sys.OpWrite}},
@@ -205,27 +205,27 @@ func TestKillAtEachStep(t *testing.T) {
 	} {
 		t.Run(c.role, func(t *testing.T) {
 			t.Parallel()
-			a, calls := newArena(t, 1), map[sys.Op]int{}
-			for step, words := 0, ""; words != finished; step++ {
+			k, calls := newKillTest(t, 1), map[sys.Op]int{}
+			for step, lastLine := 0, ""; lastLine != finished; step++ {
 				switch c.role {
 				case "recover": // an unsynced tail, and a segment that nothing leads to
-					require.Equal(t, "after rename", a.bury(a.start("roll", part{DieAfter: sys.OpRename, DieAt: -1})))
-					a.settle()
+					require.Equal(t, "after rename", k.waitKilled(k.start("roll", childJob{DieAfter: sys.OpRename, DieAt: -1})))
+					k.checkAfterKill()
 				case "trim":
-					a.finish()
+					k.finish()
 				case "commit":
 					if step > 0 { // so that each run registers the name
-						a.finish()
-						require.NoError(t, queue.RemoveTailer(a.dir, childName))
-						a.board.committed.Store(0)
+						k.finish()
+						require.NoError(t, queue.RemoveTailer(k.dir, childName))
+						k.progress.committed.Store(0)
 					}
 				}
-				words = a.bury(a.start(c.role, part{DieAt: step}))
-				calls[sys.Op(strings.TrimPrefix(words, "after "))]++
-				a.settle()
-				testq.ExpectSound(t, a.dir)
+				lastLine = k.waitKilled(k.start(c.role, childJob{DieAt: step}))
+				calls[sys.Op(strings.TrimPrefix(lastLine, "after "))]++
+				k.checkAfterKill()
+				testq.ExpectSound(t, k.dir)
 			}
-			a.finish()
+			k.finish()
 			for _, op := range c.calls {
 				require.Positive(t, calls[op], op)
 			}

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The defaults are the quick share. A campaign raises the counts.
+// The defaults keep make test quick. A long run raises the counts.
 var (
-	firstSeed = flag.Uint64("seed", 1, "the seed of the first random history; later ones count up from it")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first random subtest; later ones count up from it")
 	cuts      = flag.Int("cuts", 600, "how many simulated power cuts to make")
 	damages   = flag.Int("damages", 100, "how many random inputs FuzzDamagedQueue starts from")
 	kills     = flag.Int("kills", 120, "how many processes to kill at random moments")
@@ -24,14 +24,14 @@ var (
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	if role := os.Getenv(roleVariable); role != "" {
-		play(role)
+		runChild(role)
 	}
 	debug.SetGCPercent(800) // the heap is tiny, and collecting it would be a sixth of the work
 	os.Exit(m.Run())
 }
 
-// histories runs one subtest for each seed, until they have counted to total or one fails.
-func histories(t *testing.T, total int, run func(t *testing.T, rng *rand.Rand) (count int)) {
+// forEachSeed runs one subtest for each seed, until the counts that they return add up to total or one fails.
+func forEachSeed(t *testing.T, total int, run func(t *testing.T, rng *rand.Rand) (count int)) {
 	done, seed := 0, *firstSeed
 	for ; done < total && !t.Failed(); seed++ {
 		count := 1 // for a subtest that is skipped
@@ -64,8 +64,8 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// frugally runs f, which must not allocate as if it believed a damaged length.
-func frugally(t *testing.T, f func()) {
+// requireFewAllocations runs f, and fails if it allocates so much that it must have trusted a damaged length.
+func requireFewAllocations(t *testing.T, f func()) {
 	allocated := func() uint64 {
 		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 		metrics.Read(sample)

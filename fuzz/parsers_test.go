@@ -37,18 +37,18 @@ func xor(b []byte, at int, noise []byte) (changed bool) {
 	return changed
 }
 
-const fencedSize = 64 << 10
+const guardedSize = 64 << 10
 
-// fenced returns memory right before a page that faults, so that assembly cannot pass its end unseen.
-func fenced(f *testing.F) []byte {
-	mem, err := unix.Mmap(-1, 0, 2*fencedSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+// guardedMemory returns memory right before a page that faults, so that assembly cannot pass its end unseen.
+func guardedMemory(f *testing.F) []byte {
+	mem, err := unix.Mmap(-1, 0, 2*guardedSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	require.NoError(f, err)
 	f.Cleanup(func() { _ = unix.Munmap(mem) })
-	require.NoError(f, unix.Mprotect(mem[fencedSize:], unix.PROT_NONE))
-	return mem[:fencedSize:fencedSize]
+	require.NoError(f, unix.Mprotect(mem[guardedSize:], unix.PROT_NONE))
+	return mem[:guardedSize:guardedSize]
 }
 
-// readFrame is Frame.Read, checked against its short cut.
+// readFrame is Frame.Read, checked against the fast path, Run.Take.
 func readFrame(t *testing.T, mem []byte, salt uint64, p layout.Place) (layout.Frame, error) {
 	var frame layout.Frame
 	err := frame.Read(mem, salt, p)
@@ -71,7 +71,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add([]byte("\x02\x00\x00\x00\x01\x00\x00\x00a\x00\x00\x00\x00"), uint8(layout.KindBatch), uint64(3), uint64(0), uint16(0), []byte{})
 	f.Add(layout.GapBody(math.MaxUint64), uint8(layout.KindGap), uint64(4), uint64(9), uint16(0), []byte{})
 	f.Add(make([]byte, layout.EndFrameSize-layout.FrameHeaderSize), uint8(layout.KindEnd), uint64(5), uint64(9), uint16(0), []byte{})
-	arena := fenced(f)
+	arena := guardedMemory(f)
 	f.Fuzz(func(t *testing.T, body []byte, kind uint8, salt, index uint64, at uint16, noise []byte) {
 		body = body[:min(len(body), 4096)]
 		p := layout.Place{Offset: int(at % 16 * 4), Index: index, Millis: uint32(salt >> 32)}

@@ -14,24 +14,24 @@ import (
 // errInjected is no errno, so that nothing else can be taken for it.
 var errInjected = errors.New("an injected failure")
 
-func simulatedWorld(t *testing.T, rng *rand.Rand) *world {
-	return newWorld(t, newSimDisk(t, randomLuck(rand.New(rand.NewPCG(rng.Uint64(), 0)))), rng)
+func simulatedScenario(t *testing.T, rng *rand.Rand) *scenario {
+	return newScenario(t, newSimDisk(t, randomSurvival(rand.New(rand.NewPCG(rng.Uint64(), 0)))), rng)
 }
 
-// suffer lets the world live through so many power cuts, with kills between them.
-func (w *world) suffer(cuts int, maxDelay time.Duration) {
+// runWithPowerCuts runs the scenario through that many power cuts, with kills between them.
+func (w *scenario) runWithPowerCuts(cuts int, maxDelay time.Duration) {
 	for cuts > 0 {
 		w.arm(w.randomFault(maxDelay))
-		w.live(w.rng.IntN(40))
+		w.runRandomSteps(w.rng.IntN(40))
 		if w.crash(w.rng.IntN(4) > 0) {
 			cuts--
 		}
 	}
-	w.heal()
+	w.checkRecovery()
 }
 
 // randomFault favours the first calls, which are recovery's, and syncs. A crash may come up to maxDelay after its call.
-func (w *world) randomFault(maxDelay time.Duration) fault {
+func (w *scenario) randomFault(maxDelay time.Duration) fault {
 	rng := w.rng
 	f := fault{after: rng.IntN(pick(rng, 25, 80, 200)), powerCut: rng.IntN(4) > 0}
 	if rng.IntN(3) == 0 {
@@ -46,8 +46,8 @@ func (w *world) randomFault(maxDelay time.Duration) fault {
 	return f
 }
 
-// heal checks that, with no more faults, the queue takes messages and every consumer gets to its end.
-func (w *world) heal() {
+// checkRecovery checks that, with no more faults, the queue takes messages and every consumer gets to its end.
+func (w *scenario) checkRecovery() {
 	w.disarm()
 	w.close()
 	w.injected, w.syncsAll = nil, false
@@ -61,17 +61,17 @@ func (w *world) heal() {
 }
 
 func TestPowerCutsLoseNothingDurable(t *testing.T) {
-	histories(t, *cuts, func(t *testing.T, rng *rand.Rand) int {
-		simulatedWorld(t, rng).suffer(5, 0)
+	forEachSeed(t, *cuts, func(t *testing.T, rng *rand.Rand) int {
+		simulatedScenario(t, rng).runWithPowerCuts(5, 0)
 		return 5
 	})
 }
 
 func TestPowerCutsAfterFailedCallsLoseNothingDurable(t *testing.T) {
-	histories(t, *cuts/2, func(t *testing.T, rng *rand.Rand) int {
-		w := simulatedWorld(t, rng)
+	forEachSeed(t, *cuts/2, func(t *testing.T, rng *rand.Rand) int {
+		w := simulatedScenario(t, rng)
 		w.injected = errInjected
-		w.suffer(4, 0)
+		w.runWithPowerCuts(4, 0)
 		return 4
 	})
 }

@@ -53,9 +53,9 @@ func TestRealPowerCutKeepsWhatSyncCoveredAndNoMore(t *testing.T) {
 func TestRealPowerCutsLoseNothingDurable(t *testing.T) {
 	withOwnMounts(t, func(t *testing.T) {
 		losses := 0
-		histories(t, *realCuts, func(t *testing.T, rng *rand.Rand) int {
-			w := newWorld(t, newExt4(t, 64<<20), rng)
-			w.suffer(10, time.Millisecond)
+		forEachSeed(t, *realCuts, func(t *testing.T, rng *rand.Rand) int {
+			w := newScenario(t, newExt4(t, 64<<20), rng)
+			w.runWithPowerCuts(10, time.Millisecond)
 			losses += len(w.losses)
 			return 10
 		})
@@ -161,7 +161,7 @@ func TestReadOnlyMount(t *testing.T) {
 		testq.Expect(t, r, 0, 100)
 		later := time.AfterFunc(20*time.Millisecond, func() { _, _ = a.Append([]byte("later")) })
 		defer later.Stop()
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 		defer cancel()
 		msg, err := r.Next(ctx)
 		require.NoError(t, err)

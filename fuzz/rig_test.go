@@ -25,7 +25,7 @@ type disk interface {
 	restart(powerCut bool) // all files are closed by now
 }
 
-// A fault is what strikes at a system call.
+// fault is a failure or a crash that the rig injects at a system call.
 type fault struct {
 	after    int           // this many calls pass first; a crash counts only those that change something
 	only     sys.Op        // if set, the one kind of call that counts
@@ -38,8 +38,8 @@ type fault struct {
 
 var errDead = errors.New("the process is dead")
 
-// rig stands between chronq and a disk, and lets faults strike.
-// A dead process is one whose calls all fail, and whose results no longer count.
+// rig intercepts the system calls that chronq makes to a disk, and injects faults.
+// It simulates the death of the process: from then on all calls fail, and the test ignores their results.
 type rig struct {
 	disk
 	dead     atomic.Bool
@@ -47,10 +47,10 @@ type rig struct {
 	powerCut bool
 	delayed  sync.WaitGroup
 
-	mu     sync.Mutex // keeps calls apart
-	fault  *fault
-	struck []sys.Call
-	trace  []event
+	mu      sync.Mutex // lets one call run at a time
+	fault   *fault
+	faulted []sys.Call
+	trace   []event
 }
 
 // event is a call that changed something, or a note.
@@ -81,7 +81,7 @@ func changes(op sys.Op) bool {
 
 func (r *rig) intercept(c sys.Call, do func() error) error {
 	r.mu.Lock()
-	err := r.strike(c)
+	err := r.applyFault(c)
 	if err == nil && c.Op == sys.OpLock { // it may wait for another goroutine
 		r.mu.Unlock()
 		return do()
@@ -96,7 +96,7 @@ func (r *rig) intercept(c sys.Call, do func() error) error {
 	return r.call(c, do)
 }
 
-func (r *rig) strike(c sys.Call) error {
+func (r *rig) applyFault(c sys.Call) error {
 	f := r.fault
 	switch {
 	case r.dead.Load():
@@ -107,7 +107,7 @@ func (r *rig) strike(c sys.Call) error {
 		f.after--
 		return nil
 	}
-	r.struck, r.trace = append(r.struck, c), append(r.trace, event{c, "FAULT "})
+	r.faulted, r.trace = append(r.faulted, c), append(r.trace, event{c, "FAULT "})
 	if f.repeats--; f.repeats < 0 {
 		r.fault = nil
 	}

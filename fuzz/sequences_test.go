@@ -22,10 +22,10 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
-// These are the sequences that break simpler designs, each staged with the luck that it needs.
+// These are the sequences that break simpler designs. Each says exactly which unsynced writes reach the disk.
 
-// staged returns a rig on a simulated disk, and the path of a queue that must pass Verify when the test ends.
-func staged(t *testing.T, l luck) (*rig, string) {
+// onSimDisk returns a rig on a simulated disk, and the path of a queue that must pass Verify when the test ends.
+func onSimDisk(t *testing.T, l survival) (*rig, string) {
 	r := newRig(t, newSimDisk(t, l))
 	t.Cleanup(func() { testq.ExpectSound(t, r.dir()) })
 	return r, r.dir()
@@ -54,7 +54,7 @@ func appendEqual(t *testing.T, a *appender.Appender, word string, n int) (msgs [
 }
 
 func TestCommitInALostTailSkipsNoNewMessage(t *testing.T) {
-	rig, dir := staged(t, func(path string, _ int) bool { return strings.HasSuffix(path, ".pos") })
+	rig, dir := onSimDisk(t, func(path string, _ int) bool { return strings.HasSuffix(path, ".pos") })
 	a := testq.Appender(t, dir, onRequest)
 	testq.Fill(t, a, 100)
 	require.NoError(t, a.Sync())
@@ -81,7 +81,7 @@ func TestCommitInALostTailSkipsNoNewMessage(t *testing.T) {
 
 func TestFrameBehindALostPageNeverReturns(t *testing.T) {
 	const lostPage = 2
-	rig, dir := staged(t, func(_ string, part int) bool { return part/pageSize != lostPage })
+	rig, dir := onSimDisk(t, func(_ string, part int) bool { return part/pageSize != lostPage })
 	size := appender.WithSegmentSize(64 << 10)
 	a := testq.Appender(t, dir, onRequest, size)
 	old := appendEqual(t, a, "old", 20)
@@ -99,7 +99,7 @@ func TestFrameBehindALostPageNeverReturns(t *testing.T) {
 }
 
 func TestSuccessorsSyncCoversAKilledAppender(t *testing.T) {
-	rig, dir := staged(t, loseAll)
+	rig, dir := onSimDisk(t, loseAll)
 	a := testq.Appender(t, dir, onRequest, smallSegments)
 	testq.Fill(t, a, 70)
 	rig.crash(false, a)
@@ -111,7 +111,7 @@ func TestSuccessorsSyncCoversAKilledAppender(t *testing.T) {
 }
 
 func TestNewSegmentOnDiskWithoutTheOldOnesTail(t *testing.T) {
-	rig, dir := staged(t, func(path string, _ int) bool { return !strings.Contains(path, "000000000001-") })
+	rig, dir := onSimDisk(t, func(path string, _ int) bool { return !strings.Contains(path, "000000000001-") })
 	a := testq.Appender(t, dir, onRequest, smallSegments)
 	testq.Fill(t, a, 10)
 	require.NoError(t, a.Sync())
@@ -145,7 +145,7 @@ func commitAt(t *testing.T, dir string, index uint64) *tailer.Tailer {
 func TestTrimMakesTheCommitItReliesOnDurable(t *testing.T) {
 	for name, failures := range map[string]int{"at once": 0, "after a failed sync": 1} {
 		t.Run(name, func(t *testing.T) {
-			rig, dir := staged(t, loseAll)
+			rig, dir := onSimDisk(t, loseAll)
 			r := commitAt(t, dir, 60)
 			for range failures {
 				rig.arm(fault{only: sys.OpSync, suffix: ".pos", err: syscall.EIO})
@@ -162,7 +162,7 @@ func TestTrimMakesTheCommitItReliesOnDurable(t *testing.T) {
 }
 
 func TestInterruptedTrimsLeaveNoHole(t *testing.T) {
-	rig, dir := staged(t, func(path string, _ int) bool { return !strings.Contains(path, "000000000001-") })
+	rig, dir := onSimDisk(t, func(path string, _ int) bool { return !strings.Contains(path, "000000000001-") })
 	require.NoError(t, commitAt(t, dir, 100).Close())
 	for _, powerCut := range []bool{false, true} { // each dies right after its first deletion
 		before := len(testq.Segments(t, dir))
@@ -183,7 +183,7 @@ func TestInterruptedTrimsLeaveNoHole(t *testing.T) {
 }
 
 // Recovery must not build on what the last appender left unsynced, whichever sync of its Close failed or never came.
-func TestUnfinishedCloseIsMadeGoodByTheNextAppender(t *testing.T) {
+func TestUnfinishedCloseIsCompletedByTheNextAppender(t *testing.T) {
 	for name, f := range map[string]fault{
 		"the sync of the frames fails":    {err: syscall.EIO},
 		"the sync of the last mark fails": {err: syscall.EIO, after: 1},
@@ -191,7 +191,7 @@ func TestUnfinishedCloseIsMadeGoodByTheNextAppender(t *testing.T) {
 		"killed before the second":        {after: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rig, dir := staged(t, loseAll)
+			rig, dir := onSimDisk(t, loseAll)
 			a := testq.Appender(t, dir, onRequest)
 			testq.Fill(t, a, 200)
 			f.only = sys.OpSyncRange
@@ -213,8 +213,8 @@ func TestUnfinishedCloseIsMadeGoodByTheNextAppender(t *testing.T) {
 func TestIndexIsAsDurableAsItsFrames(t *testing.T) {
 	for name, failing := range map[string]bool{"after quick syncs": false, "after a failed one": true} {
 		t.Run(name, func(t *testing.T) {
-			// The marks reach the disk by luck, and the index only by a sync.
-			rig, dir := staged(t, func(_ string, part int) bool { return part < layout.HeadSize })
+			// The marks happen to reach the disk, and the index only by a sync.
+			rig, dir := onSimDisk(t, func(_ string, part int) bool { return part < layout.HeadSize })
 			a := testq.Appender(t, dir, onRequest)
 			_, err := a.Append(make([]byte, 8<<20)) // so that the index goes on past the page of the marks
 			require.NoError(t, err)
@@ -237,7 +237,7 @@ func TestIndexIsAsDurableAsItsFrames(t *testing.T) {
 
 func TestTornTailIsRecoveredAndReported(t *testing.T) {
 	var torn int
-	rig, dir := staged(t, func(_ string, part int) bool { return part < torn })
+	rig, dir := onSimDisk(t, func(_ string, part int) bool { return part < torn })
 	a := testq.Appender(t, dir, onRequest)
 	testq.Fill(t, a, 10)
 	_, err := a.Append(bytes.Repeat([]byte("x"), 3*pageSize))
@@ -286,7 +286,7 @@ func TestTornPositionFallsBackToTheCommitBefore(t *testing.T) {
 func TestFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 	for name, segmentSize := range map[string]int64{"at a roll": 4 << 10, "in a segment": 64 << 20} {
 		t.Run(name, func(t *testing.T) {
-			rig, dir := staged(t, loseAll)
+			rig, dir := onSimDisk(t, loseAll)
 			a := testq.Appender(t, dir, appender.WithSegmentSize(segmentSize))
 			rig.arm(fault{only: sys.OpReserve, err: syscall.ENOSPC, repeats: 1 << 30})
 			next := appendUntilFull(t, a)

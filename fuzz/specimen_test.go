@@ -17,8 +17,8 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
-// specimen is a queue in memory, to be damaged. Its offsets are the same in every run, so seeds keep their meaning.
-type specimen struct {
+// queueImage is a copy of a queue's files in memory, to be damaged. Its offsets are the same in every run, so seeds keep their meaning.
+type queueImage struct {
 	names    []string
 	files    [][]byte // nil once deleted
 	headers  []layout.Header
@@ -28,14 +28,14 @@ type specimen struct {
 	position []byte
 }
 
-const specimenCommit = 12
+const imageCommit = 12
 
-// newSpecimens returns a queue of two epochs as a kill leaves it, with a roll above the mark, and the same queue closed.
-func newSpecimens(f *testing.F) [2]specimen {
+// newImages returns a queue of two epochs as a kill leaves it, with a roll above the mark, and the same queue closed.
+func newImages(f *testing.F) [2]queueImage {
 	dir, clock := filepath.Join(testq.Scratch(f), "q"), testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
 	testq.Write(f, dir, 40, smallSegments, appender.WithClock(clock.Now))
 	r := testq.Tailer(f, dir, tailer.Named("billing"))
-	testq.Expect(f, r, 0, specimenCommit)
+	testq.Expect(f, r, 0, imageCommit)
 	require.NoError(f, r.Commit())
 
 	a := testq.Appender(f, dir, appender.WithSegmentSize(layout.Stride+4096), appender.WithClock(clock.Now), onRequest)
@@ -49,12 +49,12 @@ func newSpecimens(f *testing.F) [2]specimen {
 	testq.Fill(f, a, 10)
 	clock.Add(24 * time.Hour)
 	testq.Fill(f, a, 10)
-	killed := takeSpecimen(f, dir)
+	killed := readImage(f, dir)
 	require.NoError(f, a.Close())
-	return [2]specimen{killed, takeSpecimen(f, dir)}
+	return [2]queueImage{killed, readImage(f, dir)}
 }
 
-func takeSpecimen(f *testing.F, dir string) (s specimen) {
+func readImage(f *testing.F, dir string) (s queueImage) {
 	for _, path := range testq.Segments(f, dir) {
 		var frames []queue.Frame
 		for frame, err := range queue.Frames(path) {
@@ -80,7 +80,7 @@ func takeSpecimen(f *testing.F, dir string) (s specimen) {
 
 func frameEnd(f queue.Frame) int { return int(f.Offset) + layout.FrameSize(f.Length) }
 
-func (s specimen) clone() specimen {
+func (s queueImage) clone() queueImage {
 	s.files = slices.Clone(s.files)
 	for i, b := range s.files {
 		s.files[i] = bytes.Clone(b)
@@ -88,7 +88,7 @@ func (s specimen) clone() specimen {
 	return s
 }
 
-func (s specimen) write(t *testing.T, dir string) {
+func (s queueImage) write(t *testing.T, dir string) {
 	require.NoError(t, os.MkdirAll(filepath.Join(dir, "tailers"), 0o750))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "tailers", "billing.pos"), s.position, 0o640))
 	for i, b := range s.files {
@@ -98,7 +98,7 @@ func (s specimen) write(t *testing.T, dir string) {
 	}
 }
 
-// An edit is eight bytes of a script: what to do, to which file, near which landmark, how far from it, and a value.
+// An edit is eight bytes of a script: what to do, to which file, near which frame or header sector, how far from it, and a value.
 const editSize = 8
 
 const (
@@ -108,7 +108,7 @@ const (
 	copyBytes // from anywhere in the queue
 	cutShort
 	deleteFile
-	// These leave sound checksums, as only a bug or a forger could.
+	// These leave sound checksums, as only a bug could.
 	forgeHeader
 	forgeMark
 	forgeEntry
@@ -117,13 +117,13 @@ const (
 )
 
 // edit applies one edit, and reports whether it was a forgery.
-func (s specimen) edit(e []byte) (forged bool) {
+func (s queueImage) edit(e []byte) (forged bool) {
 	kind, i, value := e[0]%editKinds, int(e[1])%len(s.files), le.Uint32(e[4:])
 	b, h, frames := s.files[i], s.headers[i], s.frames[i]
 	frame := frames[int(e[2])%len(frames)]
 	at := int(frame.Offset) + int(e[3])
-	if landmark := int(e[2]) - 248; landmark >= 0 { // the sectors of the head, and the index
-		at = landmark%5*sectorSize + int(e[3])
+	if sector := int(e[2]) - 248; sector >= 0 { // the sectors of the head, and the index
+		at = sector%5*sectorSize + int(e[3])
 	}
 	if at >= len(b) || kind >= forgeHeader && len(b) < frameEnd(frames[len(frames)-1]) {
 		return false

@@ -29,33 +29,33 @@ import (
 
 const (
 	roleVariable = "CHRONQ_TEST_ROLE"
-	finished     = "finished" // the last words of a child that had no step left to die at
+	finished     = "finished" // the last line of a child that had no step left to die at
 	childName    = "child"
 )
 
-// part is what a child is told.
-type part struct {
+// childJob is what a child process is to do.
+type childJob struct {
 	Role, Dir string
 	Seed      uint64
 	DieAt     int    // the step at which it kills itself; each call has one before and one after it
 	DieAfter  sys.Op // or the call after which it does
 
-	board *board
+	progress *progress
 }
 
-func (p part) encode() string {
+func (p childJob) encode() string {
 	b, _ := json.Marshal(p) // it cannot fail
 	return string(b)
 }
 
-// board is shared memory, on which children note what has returned up to the instant of their death.
-type board struct {
+// progress lies in shared memory. Children record in it which calls have begun and returned, so it is exact at a kill.
+type progress struct {
 	begun, acked       atomic.Uint64 // where the last append will end, and where the last that returned did
 	handled, committed atomic.Uint64 // the same for commits
 }
 
-func openBoard(dir string) (*board, error) {
-	f, err := os.OpenFile(dir+".board", os.O_RDWR|os.O_CREATE, 0o600)
+func openProgress(dir string) (*progress, error) {
+	f, err := os.OpenFile(dir+".progress", os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -64,10 +64,10 @@ func openBoard(dir string) (*board, error) {
 		return nil, err
 	}
 	p, err := unix.MmapPtr(int(f.Fd()), 0, nil, pageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	return (*board)(p), err
+	return (*progress)(p), err
 }
 
-func (b *board) close() { _ = unix.MunmapPtr(unsafe.Pointer(b), pageSize) }
+func (b *progress) close() { _ = unix.MunmapPtr(unsafe.Pointer(b), pageSize) }
 
 // messageAt builds in buf the message that belongs at a position. Most are short, and a few pass a small segment.
 func messageAt(buf []byte, p queue.Position) []byte {
@@ -100,17 +100,17 @@ func must(err error) {
 	}
 }
 
-func die(lastWords string) {
-	fmt.Println(lastWords)
+func die(lastLine string) {
+	fmt.Println(lastLine)
 	must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 	select {}
 }
 
-func play(encoded string) {
-	var p part
+func runChild(encoded string) {
+	var p childJob
 	err := json.Unmarshal([]byte(encoded), &p)
 	must(err)
-	p.board, err = openBoard(p.Dir)
+	p.progress, err = openProgress(p.Dir)
 	must(err)
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -144,9 +144,9 @@ func play(encoded string) {
 	die(finished)
 }
 
-// countSteps starts the count towards the child's death. The spare segment has no fixed place
-// in it, so the calls of the appender's own goroutines do not count, nor does the removal of their files.
-func (p *part) countSteps() {
+// countSteps starts counting system calls, and kills the child at the step that its job names. The appender prepares
+// its spare segment at no fixed moment, so the calls of its own goroutines do not count, nor does removing their files.
+func (p *childJob) countSteps() {
 	goroutine := func() string {
 		b := make([]byte, 32)
 		return string(bytes.Fields(b[:runtime.Stack(b, false)])[1])
@@ -169,28 +169,28 @@ func (p *part) countSteps() {
 }
 
 // open checks that recovery neither loses nor finds a message.
-func (p *part) open(opts ...appender.Option) *appender.Appender {
+func (p *childJob) open(opts ...appender.Option) *appender.Appender {
 	a, err := appender.Open(p.Dir, opts...)
 	must(err)
-	if want := p.board.acked.Load(); a.NextIndex() != want {
+	if want := p.progress.acked.Load(); a.NextIndex() != want {
 		must(fmt.Errorf("recovery ended the queue at %d, and tailers at %d", a.NextIndex(), want))
 	}
 	return a
 }
 
 // append appends the next messages, one for each buffer.
-func (p *part) append(a *appender.Appender, way int, msgs [][]byte) {
-	next := p.board.acked.Load()
+func (p *childJob) append(a *appender.Appender, way int, msgs [][]byte) {
+	next := p.progress.acked.Load()
 	for i := range msgs {
 		msgs[i] = messageAt(msgs[i], queue.Position{Epoch: a.Epoch(), Index: next + uint64(i)})
 	}
-	p.board.begun.Store(next + uint64(len(msgs)))
+	p.progress.begun.Store(next + uint64(len(msgs)))
 	_, err := appendBy(a, way, msgs)
 	must(err)
-	p.board.acked.Store(next + uint64(len(msgs)))
+	p.progress.acked.Store(next + uint64(len(msgs)))
 }
 
-func (p *part) appendAlways() {
+func (p *childJob) appendAlways() {
 	rng := rand.New(rand.NewPCG(p.Seed, 0))
 	msgs := make([][]byte, 8)
 	for {
@@ -214,7 +214,7 @@ func (p *part) appendAlways() {
 }
 
 // appendThen leaves several segments unsynced, and then counts the steps of a roll, a sync or Close.
-func (p *part) appendThen(action string) {
+func (p *childJob) appendThen(action string) {
 	clock := testq.NewClock(time.UnixMilli(0))
 	a := p.open(appender.WithSegmentSize(64<<10), appender.WithClock(clock.Now), onRequest)
 	clock.Add(time.Duration(a.Epoch()) * time.Millisecond)
@@ -235,17 +235,17 @@ func (p *part) appendThen(action string) {
 }
 
 // tail reads under a name, for ever or to the end.
-func (p *part) tail(follow bool) {
+func (p *childJob) tail(follow bool) {
 	r, err := tailer.Open(p.Dir, tailer.Named(childName))
 	must(err)
 	check := checker{next: r.NextIndex()}
-	if low, high := p.board.committed.Load(), p.board.handled.Load(); low > 0 && (check.next < low || check.next > high) {
+	if low, high := p.progress.committed.Load(), p.progress.handled.Load(); low > 0 && (check.next < low || check.next > high) {
 		must(fmt.Errorf("the name resumes at %d, with %d committed and %d handled", check.next, low, high))
 	}
 	commit := func() {
-		p.board.handled.Store(check.next)
+		p.progress.handled.Store(check.next)
 		must(r.Commit())
-		p.board.committed.Store(check.next)
+		p.progress.committed.Store(check.next)
 	}
 	messages := r.All()
 	if follow {

@@ -17,10 +17,10 @@ import (
 	"github.com/chronq/chronq/roll"
 )
 
-// world is an appender, its tailers and an operator on a rig. It holds each result against a ledger.
-type world struct {
+// scenario runs an appender, its tailers and trims on a rig, and checks each result against an oracle.
+type scenario struct {
 	*rig
-	ledger
+	oracle
 	rng      *rand.Rand
 	clock    *testq.Clock
 	injected error // what calls are made to fail with
@@ -32,9 +32,9 @@ type world struct {
 	consumers   []*consumer
 }
 
-func newWorld(t *testing.T, d disk, rng *rand.Rand) *world {
-	w := &world{
-		rig: newRig(t, d), ledger: ledger{t: t, trims: rng.IntN(4) > 0}, rng: rng,
+func newScenario(t *testing.T, d disk, rng *rand.Rand) *scenario {
+	w := &scenario{
+		rig: newRig(t, d), oracle: oracle{t: t, trims: rng.IntN(4) > 0}, rng: rng,
 		clock:       testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)),
 		segmentSize: pick(rng, 4<<10, 4<<10, 4<<10, 8<<10, 8<<10, 8<<10, 16<<10, 16<<10, 32<<10, 160<<10),
 		consumers:   []*consumer{{name: "a"}, {name: "b", durableOnly: rng.IntN(2) == 0}, {}, {durableOnly: true}},
@@ -43,8 +43,8 @@ func newWorld(t *testing.T, d disk, rng *rand.Rand) *world {
 	return w
 }
 
-// worked reports whether a call succeeded and its process lived to know. Only an injected error is allowed.
-func (w *world) worked(err error) bool {
+// succeeded reports whether a call returned nil while the process was still alive. Only an injected error is allowed.
+func (w *scenario) succeeded(err error) bool {
 	if w.dead.Load() {
 		return false
 	}
@@ -55,7 +55,7 @@ func (w *world) worked(err error) bool {
 }
 
 // release forgets all that is open, and returns it.
-func (w *world) release() (open []io.Closer) {
+func (w *scenario) release() (open []io.Closer) {
 	if w.appender != nil {
 		open, w.appender = append(open, w.appender), nil
 	}
@@ -67,12 +67,12 @@ func (w *world) release() (open []io.Closer) {
 	return open
 }
 
-// crash is the rig's, followed by an audit.
-func (w *world) crash(powerCut bool) bool {
+// crash ends the process, and checks what it left. It reports whether the power was cut.
+func (w *scenario) crash(powerCut bool) bool {
 	if powerCut = w.rig.crash(powerCut, w.release()...); powerCut {
 		w.visible, w.marked = w.durable, 0
 	}
-	info := w.audit(w.dir(), w.rng)
+	info := w.checkAfterCrash(w.dir(), w.rng)
 	if powerCut {
 		w.durable = w.visible
 	}
@@ -90,9 +90,9 @@ func (w *world) crash(powerCut bool) bool {
 	return powerCut
 }
 
-// live does random things until it has done so many, or the process is dead.
-func (w *world) live(steps int) {
-	reading := w.rng.IntN(4) == 0 // some lives are mostly tailers and trim
+// runRandomSteps takes that many random steps, or fewer if the process dies.
+func (w *scenario) runRandomSteps(steps int) {
+	reading := w.rng.IntN(4) == 0 // some processes mostly read and trim
 	for ; steps > 0 && !w.dead.Load(); steps-- {
 		switch n := w.rng.IntN(100); {
 		case reading && n >= 60:
@@ -126,11 +126,11 @@ func (w *world) live(steps int) {
 	}
 }
 
-func (w *world) retention() roll.Retention {
+func (w *scenario) retention() roll.Retention {
 	return pick(w.rng, consumed, roll.Retention{MaxBytes: 1}, roll.Retention{MaxBytes: int64(3 * w.segmentSize)})
 }
 
-func (w *world) options() (opts []appender.Option) {
+func (w *scenario) options() (opts []appender.Option) {
 	if w.syncsAll = w.rng.IntN(10) == 0; w.syncsAll {
 		opts = append(opts, appender.WithSyncEveryAppend())
 	} else if w.rng.IntN(10) == 0 {
@@ -142,12 +142,12 @@ func (w *world) options() (opts []appender.Option) {
 	return opts
 }
 
-func (w *world) open(opts ...appender.Option) {
+func (w *scenario) open(opts ...appender.Option) {
 	w.note("open")
 	a, err := appender.Open(w.dir(), append([]appender.Option{
 		appender.WithSegmentSize(int64(w.segmentSize)), appender.WithClock(w.clock.Now), appender.WithSyncOnRequest(), appender.WithoutPretouch(),
 	}, opts...)...)
-	if w.appender = a; !w.worked(err) {
+	if w.appender = a; !w.succeeded(err) {
 		return
 	}
 	w.endsAt(a.NextIndex())
@@ -156,33 +156,33 @@ func (w *world) open(opts ...appender.Option) {
 	w.synced()
 }
 
-func (w *world) synced() { w.durable, w.marked = w.visible, w.visible }
+func (w *scenario) synced() { w.durable, w.marked = w.visible, w.visible }
 
-func (w *world) sync() {
+func (w *scenario) sync() {
 	if w.appender == nil {
 		return
 	}
 	w.note("sync")
-	if err := w.appender.Sync(); w.worked(err) {
+	if err := w.appender.Sync(); w.succeeded(err) {
 		w.synced()
 	} else {
-		w.giveUp(err)
+		w.closeIfFailed(err)
 	}
 }
 
-func (w *world) close() {
+func (w *scenario) close() {
 	if w.appender == nil {
 		return
 	}
 	w.note("close")
-	if w.worked(w.appender.Close()) {
+	if w.succeeded(w.appender.Close()) {
 		w.synced()
 	}
 	w.appender = nil
 }
 
-// giveUp closes an appender that has failed, which must not claim to have synced.
-func (w *world) giveUp(err error) {
+// closeIfFailed closes an appender that has failed, which must not claim to have synced.
+func (w *scenario) closeIfFailed(err error) {
 	if errors.Is(err, queue.ErrFailed) {
 		require.ErrorIs(w.t, w.appender.Sync(), queue.ErrFailed)
 		require.ErrorIs(w.t, w.appender.Close(), queue.ErrFailed)
@@ -191,7 +191,7 @@ func (w *world) giveUp(err error) {
 }
 
 // append writes one frame, of messages that have up to maxSize bytes in all, in one of the four ways.
-func (w *world) append(way, maxSize int) {
+func (w *scenario) append(way, maxSize int) {
 	if w.appender == nil || w.dead.Load() {
 		return
 	}
@@ -207,7 +207,7 @@ func (w *world) append(way, maxSize int) {
 	w.note(fmt.Sprint("append up to ", w.next()))
 	index, err := appendBy(w.appender, way, msgs)
 	switch {
-	case w.worked(err):
+	case w.succeeded(err):
 		require.Equal(w.t, first, index)
 		if w.visible = w.next(); w.syncsAll {
 			w.synced()
@@ -216,13 +216,13 @@ func (w *world) append(way, maxSize int) {
 	default:
 		w.records = w.records[:first]
 	}
-	w.giveUp(err)
+	w.closeIfFailed(err)
 }
 
-func (w *world) trim(keep roll.Retention) {
+func (w *scenario) trim(keep roll.Retention) {
 	if w.trims && w.created {
 		w.note("trim")
 		_, err := queue.Trim(w.dir(), keep)
-		w.worked(err)
+		w.succeeded(err)
 	}
 }
