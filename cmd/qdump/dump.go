@@ -62,7 +62,7 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	f.Var(indexValue(&d.from), "from", "start at this index")
 	f.Var(indexValue(&d.to), "to", "end with this index")
 	f.Var(timeValue(&j.Since), "since", "only what was appended at or after this")
-	f.Var(untilValue(&j.Until), "until", "only what was appended at or before this; a date includes its day")
+	f.Var(optionalTime(&j.Until, humanize.ParseUntil), "until", "only what was appended at or before this; a date includes its day")
 	f.StringArrayVar(&d.include, "include", nil, "only messages that match a `pattern` (repeatable)")
 	f.StringArrayVar(&d.exclude, "exclude", nil, "no messages that match a `pattern` (repeatable)")
 	f.BoolVarP(&d.patterns.IgnoreCase, "ignore-case", "i", false, "let patterns match either case")
@@ -83,15 +83,6 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	f.BoolVar(&j.Unordered, "unordered", false, "with --parallel, print in any order")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("name", completeTailers))
 	return cmd
-}
-
-// untilValue leaves *p nil unless the flag is given.
-func untilValue(p **time.Time) pflag.Value {
-	parse := func(s string) (*time.Time, error) {
-		t, err := humanize.ParseUntil(s, time.Now())
-		return &t, err
-	}
-	return parsedValue[*time.Time]{p, "time", parse, (*time.Time).String}
 }
 
 func speedValue(p *float64) pflag.Value {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/cmd/qdump/internal/stream"
 	"github.com/chronq/chronq/queue"
 )
 
@@ -73,7 +73,7 @@ func (c *committer) finish(ctx context.Context) error {
 	}
 	unread, since := c.unread(), time.Now()
 	for pause := time.Millisecond; unread > 0 && (ctx.Err() == nil || time.Since(since) < readerTimeout); pause = min(2*pause, 50*time.Millisecond) {
-		if sys.AwaitHangUp(c.file, pause) {
+		if stream.AwaitHangUp(c.file, pause) {
 			break
 		}
 		if now := c.unread(); now < unread {

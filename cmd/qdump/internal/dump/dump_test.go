@@ -65,7 +65,7 @@ func mixedQueue(t *testing.T) (dir string, all []stored) {
 	s, err := queue.Info(dir)
 	require.NoError(t, err)
 	for i, m := range all {
-		all[i].json = fmt.Sprintf(`{"epoch":%d,"index":%d,"time":"%s","text":"%s"}`, s.Epoch, i, m.time.Format("2006-01-02T15:04:05.000Z"), m.text)
+		all[i].json = fmt.Sprintf(`{"epoch":%d,"index":%d,"time":"%s","text":"%s"}`, s.Epoch, i, m.time.Format("2006-01-02T15:04:05.000000000Z"), m.text)
 	}
 	for _, p := range patterns {
 		re := regexp.MustCompile(p)

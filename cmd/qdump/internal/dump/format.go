@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -75,6 +76,29 @@ func (p *printer) append(dst []byte, h *heading, msg []byte) []byte {
 	return dst
 }
 
+// appendUnpacked appends each of the packed messages with end behind it, which is one byte or none.
+// It returns how many there were, or -1 if the last of them is not whole.
+func appendUnpacked(dst, msgs []byte, end string) (_ []byte, count int) {
+	const short = 16
+	endByte := (end + "\n")[0]
+	at := len(dst)
+	dst = slices.Grow(dst, len(msgs))[:at+len(msgs)]
+	for ; len(msgs) > 0; count++ {
+		if len(msgs) < packed.PrefixSize || packed.Length(msgs) > len(msgs)-packed.PrefixSize {
+			return dst[:at], -1
+		}
+		n, msg := packed.Length(msgs), msgs[packed.PrefixSize:]
+		if n <= short && len(msg) >= short { // a move of a fixed size needs no call
+			*(*[short]byte)(dst[at:]) = [short]byte(msg)
+		} else {
+			copy(dst[at:], msg[:n])
+		}
+		dst[at+n] = endByte
+		at, msgs = at+n+len(end), msg[n:]
+	}
+	return dst[:at], count
+}
+
 const objectEnd = "}\n"
 
 // reopenObject removes the end of the JSON line that dst ends with, so that more keys can follow.
@@ -119,11 +143,11 @@ func (p *printer) appendBatch(dst []byte, b *batch) (out []byte, ok bool) {
 	case Len32:
 		return append(dst, b.packed...), b.isWhole()
 	case Lines:
-		out, count = codec.AppendUnpacked(dst, b.packed, "\n")
+		out, count = appendUnpacked(dst, b.packed, "\n")
 	case Raw:
-		out, count = codec.AppendUnpacked(dst, b.packed, "")
+		out, count = appendUnpacked(dst, b.packed, "")
 	case NUL:
-		out, count = codec.AppendUnpacked(dst, b.packed, "\x00")
+		out, count = appendUnpacked(dst, b.packed, "\x00")
 		p.ambiguous = p.ambiguous || bytes.Count(out[len(dst):], []byte{0}) > b.count
 	}
 	return out, count == b.count

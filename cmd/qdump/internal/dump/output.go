@@ -7,7 +7,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/cmd/qdump/internal/stream"
 )
 
 // ErrClosedPipe reports that the reader of an Output has gone. It is not EPIPE, which a network connection gives too.
@@ -41,7 +41,7 @@ func (o Output) WhileOpen(ctx context.Context) context.Context {
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	go func() {
-		if sys.AwaitHangUp(o.file, sys.Forever) {
+		if stream.AwaitHangUp(o.file, stream.Forever) {
 			stop(ErrClosedPipe)
 		}
 	}()
@@ -51,7 +51,7 @@ func (o Output) WhileOpen(ctx context.Context) context.Context {
 // widen lets formatting go on while the reader works through earlier chunks.
 func (o Output) widen() {
 	if o.isPipe {
-		sys.WidenPipe(o.file)
+		stream.WidenPipe(o.file)
 	}
 }
 
@@ -60,5 +60,5 @@ func (o Output) unread() int64 {
 	if !o.isPipe {
 		return 0
 	}
-	return sys.BytesInPipe(o.file)
+	return stream.BytesInPipe(o.file)
 }

@@ -2,37 +2,24 @@ package humanize
 
 import (
 	"math"
-	"strings"
 	"time"
 )
 
-var fineFractionSyntax = lazyRegexp(`\d[.,](\d{4,})`)
+var (
+	fineFractionSyntax = lazyRegexp(`\d[.,](\d{4,})`)
+	fineUnixSyntax     = lazyRegexp(`^\d{13}(\d{3}|\d{6})$`)
+)
 
-// ParseUntil reads the end of a range of time, as ParseTime does, and returns the last nanosecond that the range includes.
-// A date alone includes that whole day. Any other time includes its millisecond or, if it has more decimals, its last decimal.
+// ParseUntil is ParseEndTime that returns the last nanosecond which the time includes. A time includes its millisecond
+// or, if it is written with more decimals, its last decimal. So a message's time that was cut short still selects that message.
 func ParseUntil(s string, now time.Time) (time.Time, error) {
-	t, err := ParseTime(s, now)
-	if err != nil {
-		return t, err
+	t, err := ParseEndTime(s, now)
+	decimals := 3
+	if m := fineFractionSyntax().FindStringSubmatch(s); m != nil {
+		decimals = min(len(m[1]), 9)
+	} else if m := fineUnixSyntax().FindStringSubmatch(normal(s)); m != nil {
+		decimals += len(m[1])
 	}
-	text := strings.ToUpper(withDate(normal(s), now))
-	for _, layout := range dateLayouts {
-		if day, err := time.Parse(layout, text); err == nil {
-			return endOfDay(day, now.Location()), nil
-		}
-	}
-	step := time.Millisecond
-	if m := fineFractionSyntax().FindStringSubmatch(text); m != nil {
-		step = time.Duration(math.Pow10(max(9-len(m[1]), 0)))
-	}
-	return t.Truncate(step).Add(step - 1), nil
-}
-
-// endOfDay returns the last nanosecond of day's date in the zone.
-func endOfDay(day time.Time, zone *time.Location) time.Time {
-	next := time.Date(day.Year(), day.Month(), day.Day()+1, 0, 0, 0, 0, zone)
-	if next.Day() == day.Day() { // the clocks go forward at midnight, so the next day begins when they do
-		_, next = next.ZoneBounds()
-	}
-	return next.Add(-1)
+	step := time.Duration(math.Pow10(9 - decimals))
+	return t.Truncate(step).Add(step - 1), err
 }
