@@ -22,7 +22,7 @@ var wireCases = map[string]string{
 	"\xc1a\xa9\xff\xff":                     `{"a":65535}`,
 	"\xc1a\xbc\x03int":                      `{"a":"int"}`,
 	"\xc1a\x80\x02\x87\x00":                 `{"a":{"@bytes":"hwA="}}`,
-	"\xbd\x80\x03\xc1k\x01\xe1v":            `[{"@key":{"k":1},"@value":"v"}]`,
+	"\xbd\x80\x03\xc1k\x01\xe1v":            `{"@key":{"k":1},"@value":"v"}`,
 	"\xe3\xed\xa0\xbd":                      `"�"`,
 	"\xe4\x1b[2J":                           `"\u001b[2J"`,
 	"\xba\x80\x00\x80\x17\x86\x01" + source: `{"history":{"sources":[7,9],"timings":[3]}}`,
