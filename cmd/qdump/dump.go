@@ -77,6 +77,7 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	f.BoolVar(&j.NoSource, "no-source", false, "with several queues, do not show where a message comes from")
 	f.Var(speedValue(&j.Pace), "pace", "pause between messages as when they were appended, or N times as fast")
 	f.Lookup("pace").NoOptDefVal = "1"
+	f.BoolVar(&j.Wire, "wire", false, "decode Chronicle's BinaryWire to JSON, and filter that")
 	f.BoolVar(&d.frames, "frames", false, "list frames: offsets, kinds and checksums")
 	f.Var(countValue(&d.parallel), "parallel", "filter and format on N workers; alone, one a core")
 	f.Lookup("parallel").NoOptDefVal = strconv.Itoa(runtime.GOMAXPROCS(0))
@@ -175,10 +176,11 @@ func (d *dumpCommand) check(f *pflag.FlagSet) error {
 		}
 	}
 	return cmp.Or(
+		checkChronicle(f, append([]string{j.Path}, j.Others...)),
 		refuseWith(f, "pace", "a replay prints each message in its turn", "reverse", "count", "frames", "parallel"),
 		refuseWith(f, "reverse", "new messages arrive at the other end", "follow"),
 		refuseWith(f, "name", "that would commit past messages it never printed\nUse --limit for the next few, or 'qdump tailers set' to move a tailer.", "lines", "from", "since", "reverse", "count"),
-		refuseWith(f, "frames", "it takes only --from, --to and --output", "follow", "lines", "limit", "since", "until", "include", "exclude", "count", "reverse", "name", "durable", "wait", "null", "parallel"),
+		refuseWith(f, "frames", "it takes only --from, --to and --output", "follow", "lines", "limit", "since", "until", "include", "exclude", "count", "reverse", "name", "durable", "wait", "null", "parallel", "wire"),
 	)
 }
 

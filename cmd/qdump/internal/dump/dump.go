@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/chronq/chronq/chronicle"
 	"github.com/chronq/chronq/cmd/qdump/internal/match"
 	"github.com/chronq/chronq/internal/pace"
 	"github.com/chronq/chronq/internal/sys"
@@ -48,6 +49,7 @@ type Job struct {
 	Selection
 	Pace         float64 // print at this multiple of the recorded pace; 0 for as fast as possible
 	WaitForQueue bool
+	Wire         bool // decode messages that are Chronicle's BinaryWire to JSON
 	Format       Format
 	Out          Output
 	Workers      int // 0 for none
@@ -84,6 +86,9 @@ func (j *Job) run(ctx context.Context) (err error) {
 	}
 	if len(j.Others) > 0 {
 		return j.runMerge(ctx)
+	}
+	if chronicle.IsQueue(j.Path) {
+		return j.runChronicle(ctx)
 	}
 	s, err := j.open(ctx, 0)
 	if err != nil {
