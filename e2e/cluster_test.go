@@ -12,7 +12,7 @@ import (
 	"github.com/chronq/chronq/internal/testq"
 )
 
-func threeReplicas(c *jetstream.StreamConfig) { c.Replicas = 3 }
+func threeReplicas(c *jetstream.StreamConfig) { c.Replicas, c.AllowAtomicPublish = 3, true }
 
 func TestClusterLosesItsLeaderWhileForwarderAndMirrorAreKilled(t *testing.T) {
 	t.Parallel()
@@ -31,8 +31,8 @@ func TestClusterLosesItsLeaderWhileForwarderAndMirrorAreKilled(t *testing.T) {
 }
 
 // replicate takes a growing queue through the cluster at hosts into another queue, which must come out equal.
-// In each round it calls strike while many publishes are in flight, and then kills the forwarder, the mirror or both.
-func replicate(t *testing.T, hosts string, strike func(round int) (restart func())) {
+// In each round it calls disturb while many publishes are in flight, and then kills the forwarder, the mirror or both.
+func replicate(t *testing.T, hosts string, disturb func(round int) (restart func())) {
 	src, replica, random := newSource(t, 0), testq.Dir(t), newRand()
 	startForwarder := func() *process { return forward(t, src.dir, "nats://"+hosts+"/live", "--timeout", "1s") }
 	mirrorArgs := []string{"mirror", "--from", "nats://" + hosts + "/S", replica, "--timeout", "1s"}
@@ -45,7 +45,7 @@ func replicate(t *testing.T, hosts string, strike func(round int) (restart func(
 		flows()
 		src.add(t, 3000)
 		pause(random, 20*time.Millisecond)
-		restart := strike(round)
+		restart := disturb(round)
 		if round%3 != 1 {
 			forwarder.kill()
 			forwarder = startForwarder()

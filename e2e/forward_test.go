@@ -40,8 +40,8 @@ func (r receiver) settled(enough func([]arrival) bool) []arrival {
 	return r.arrivals()
 }
 
-// suffer forwards a growing queue through outages and kills, and returns how many messages it had.
-func suffer(t *testing.T, r receiver, flags ...string) int {
+// forwardThroughFaults forwards a growing queue through outages and kills, and returns how many messages it had.
+func forwardThroughFaults(t *testing.T, r receiver, flags ...string) int {
 	src, random := newSource(t, 100), newRand()
 	stop := src.trickle(t, 10)
 	flags = append(flags, "--batch-size", "100")
@@ -76,7 +76,7 @@ func allOf(n int) func([]arrival) bool {
 func TestOutagesAndKillsKeepOrder(t *testing.T) {
 	t.Parallel()
 	eachReceiver(t, func(t *testing.T, r receiver) {
-		n := suffer(t, r)
+		n := forwardThroughFaults(t, r)
 		got := texts(r.settled(allOf(n)))
 		t.Logf("%d messages, %d repeats", n, len(got)-n)
 		if !r.once {
@@ -89,7 +89,7 @@ func TestOutagesAndKillsKeepOrder(t *testing.T) {
 func TestOutagesAndKillsWithTheResendQueue(t *testing.T) {
 	t.Parallel()
 	eachReceiver(t, func(t *testing.T, r receiver) {
-		n := suffer(t, r, "--resend-queue", "--resend-to", r.resendTo)
+		n := forwardThroughFaults(t, r, "--resend-queue", "--resend-to", r.resendTo)
 		all := r.settled(allOf(n))
 		assert.True(t, slices.ContainsFunc(all, func(a arrival) bool { return a.place == "late" }), "nothing was resent")
 		got, want := texts(all), messages(0, n)

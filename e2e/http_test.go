@@ -296,3 +296,39 @@ func TestSinkAccountsForAllThatItAccepted(t *testing.T) {
 	assert.NotEmpty(t, s.arrivals())
 	assert.ElementsMatch(t, messages(0, 100), append(texts(s.arrivals()), reported...))
 }
+
+func TestForwardWaitsForItsQueue(t *testing.T) {
+	t.Parallel()
+	dir, s := filepath.Join(testq.Dir(t), "later"), startWebServer(t, acceptAll)
+	assert.Contains(t, forward(t, dir, s.URL+"/live").exits(1), "no queue")
+
+	p := forward(t, dir, s.URL+"/live", "--wait")
+	p.says("waiting for a queue")
+	require.NoError(t, p.cmd.Process.Signal(syscall.SIGTERM))
+	p.exits(143)
+	assert.NoDirExists(t, dir)
+
+	forward(t, dir, s.URL+"/live", "--wait").says("waiting for a queue")
+	source{dir, testq.Appender(t, dir)}.add(t, 3)
+	eventually(t, func() bool { return committed(dir) == 3 })
+	same(t, messages(0, 3), texts(s.arrivals()))
+}
+
+func TestEachRequestHasMessagesOfOneEpoch(t *testing.T) {
+	t.Parallel()
+	dir := testq.Dir(t)
+	var want, got []string
+	for first := 0; first < 6; first += 2 {
+		src := source{dir, testq.Appender(t, dir)}
+		src.add(t, 2)
+		want = append(want, fmt.Sprint(src.Epoch(), ":", first, " 2"))
+		require.NoError(t, src.Close())
+	}
+	s := startWebServer(t, func(_ http.ResponseWriter, r *http.Request, _ []string) int {
+		got = append(got, r.Header.Get(httptarget.HeaderPosition)+" "+r.Header.Get(httptarget.HeaderCount))
+		return http.StatusOK
+	})
+	forward(t, dir, s.URL+"/live", "--once", "--compress", "gzip").exits(0)
+	same(t, messages(0, 6), texts(s.arrivals()))
+	assert.Equal(t, want, got)
+}

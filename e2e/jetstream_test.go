@@ -40,7 +40,7 @@ func newHub(t *testing.T, configure ...func(*jetstream.StreamConfig)) hub {
 func (h hub) url(name string) string { return "nats://" + h.Host() + "/" + name }
 
 func (h hub) target(t *testing.T, subject string, opts ...natstarget.Option) *natstarget.Target {
-	target, err := natstarget.New(h.url(subject), append(opts, natstarget.WithTimeout(testserver.Patience))...)
+	target, err := natstarget.New(h.url(subject), append([]natstarget.Option{natstarget.WithTimeout(testserver.Patience), natstarget.WithLogger(quietLog)}, opts...)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, target.Close()) })
 	return target
@@ -67,26 +67,10 @@ func TestJetStreamDropsRepeatsAndNothingElse(t *testing.T) {
 	same(t, append(messages(0, 300), message(0), message(0), "", "\x00\xff\r\n"), h.texts(t))
 }
 
-func TestJetStreamStoresNothingBehindALostMessage(t *testing.T) {
-	t.Parallel()
-	// The stream has no room for one message in the middle, but would have for those behind it.
-	h := newHub(t, func(c *jetstream.StreamConfig) { c.MaxBytes, c.Discard = 100<<10, jetstream.DiscardNew })
-	all := messages(0, 200)
-	all[100] = strings.Repeat("x", 95<<10)
-	target := h.target(t, "live")
-	err := target.Send(t.Context(), batch(0, all...))
-	require.ErrorContains(t, err, "maximum bytes")
-	assert.False(t, sink.IsPermanent(err))
-
-	testStream(t, h.js, func(c *jetstream.StreamConfig) { c.Discard = jetstream.DiscardNew })
-	require.NoError(t, target.Send(t.Context(), batch(0, all...)))
-	same(t, all, h.texts(t))
-}
-
 func TestJetStreamWithSeveralWriters(t *testing.T) {
 	t.Parallel()
 	const n = 2000
-	for name, opts := range map[string][]natstarget.Option{"declared": {natstarget.WithSharedStream()}, "noticed": nil} {
+	for name, opts := range map[string][]natstarget.Option{"declared": {natstarget.WithSharedStream()}, "default": nil} {
 		h := newHub(t)
 		writers := []*natstarget.Target{h.target(t, "live", opts...), h.target(t, "late", opts...)}
 		for n := range 2 {
@@ -110,25 +94,6 @@ func TestJetStreamWithSeveralWriters(t *testing.T) {
 		same(t, messages(0, n), got["live"], name)
 		same(t, messages(0, n), got["late"], name)
 	}
-}
-
-func TestJetStreamWithAWriterThatComesUnannounced(t *testing.T) {
-	t.Parallel()
-	h := newHub(t)
-	target := h.target(t, "live")
-	require.NoError(t, target.Send(t.Context(), batch(0, messages(0, 100)...)))
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for range 50 {
-			_, err := h.js.Publish(t.Context(), "late", []byte("other"))
-			assert.NoError(t, err)
-		}
-	})
-	require.NoError(t, target.Send(t.Context(), batch(100, messages(100, 5000)...)))
-	wg.Wait()
-	all := h.texts(t)
-	assert.Len(t, all, 5050)
-	assert.Len(t, firstArrivals(all), 5001)
 }
 
 func TestOversizePublishIsDeadLettered(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"compress/gzip"
 	"io"
 	"net"
 	"net/http"
@@ -43,7 +44,7 @@ func texts(arrivals []arrival) (all []string) {
 
 // receivers has one of each kind. The build tag interop adds to it.
 var receivers = map[string]func(*testing.T) receiver{
-	"file": fileReceiver, "http": httpReceiver, "mqtt": mqttReceiver, "jetstream": jetStreamReceiver,
+	"file": fileReceiver, "http": httpReceiver, "mqtt": mqttReceiver, "jetstream": jetStreamReceiver, "kafka": kafkaReceiver,
 }
 
 func eachReceiver(t *testing.T, test func(t *testing.T, r receiver)) {
@@ -95,6 +96,9 @@ type webServer struct {
 func newWebServer(t *testing.T, status func(w http.ResponseWriter, r *http.Request, msgs []string) int) *webServer {
 	s := &webServer{}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Content-Encoding") == "gzip" {
+			r.Body = must(gzip.NewReader(r.Body))
+		}
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return // the client is gone

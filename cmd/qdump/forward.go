@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
+	"github.com/chronq/chronq/tailer"
 )
 
 // forwardGrace is how long the first signal waits for a silent target. What is not acknowledged stays in the queue.
@@ -19,7 +22,7 @@ type forwardCommand struct {
 	target targetFlags
 
 	name, metricsAddr                     string
-	once, durableOnly, resendQueue        bool
+	once, wait, durableOnly, resendQueue  bool
 	resendPriority, resendField, dead     string
 	batchSize, rate, maxPending, refusals uint64
 	batchBytes                            int64
@@ -33,7 +36,7 @@ func newForwardCommand() *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use:   "forward DIR --name NAME --to URL",
-		Short: "Send a queue's messages to a file, HTTP, MQTT or JetStream",
+		Short: "Send a queue's messages to a file, HTTP, MQTT, JetStream or Kafka",
 		Long: `Forward sends each message at least once, waits out outages, and resumes where
 NAME left off. The scheme of the URL picks the target:
 
@@ -41,6 +44,7 @@ NAME left off. The scheme of the URL picks the target:
   http[s]://host/path           POST each batch
   mqtt[s]://host/topic          publish with QoS 1
   nats://host[,host]/subject    publish to JetStream; tls:// insists on TLS
+  kafka[s]://host[,host]/topic  produce, and wait for all in-sync replicas
 
 Other users of this host can read a command line. Give secrets in files, or in
 QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --to).`,
@@ -57,6 +61,7 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --to).`,
 	f.StringVar(&c.name, "name", "", "the tailer's `name`, under which the position is saved")
 	f.StringVar(&c.target.url, "to", "", "the target's `URL`")
 	f.BoolVar(&c.once, "once", false, "stop when all that is in the queue now is sent")
+	f.BoolVar(&c.wait, "wait", false, "wait for a queue that does not exist yet")
 	f.BoolVar(&c.durableOnly, "durable", false, "send only what a power cut cannot take back")
 	f.Var(countValue(&c.batchSize), "batch-size", "most messages in a batch")
 	f.Var(sizeValue(&c.batchBytes), "batch-bytes", "most bytes in a batch")
@@ -139,15 +144,28 @@ func (c *forwardCommand) run(cmd *cobra.Command, dir string) (err error) {
 		return err
 	}
 	defer metrics.close()
+	var started atomic.Pointer[sink.Forwarder]
+	signalled := catchSignals(cmd.Context(), func() string {
+		if fw := started.Load(); fw != nil {
+			return humanize.Plural(fw.Stats().Lag, "message") + " for the next run to send"
+		}
+		return "nothing"
+	})
 	fw, err := sink.NewForwarder(dir, c.name, targets.live, opts...)
+	if c.wait && errors.Is(err, queue.ErrNoQueue) {
+		notef("waiting for a queue in %s", dir)
+		if err = waitForQueue(signalled, dir); signalled.Err() != nil {
+			return nil
+		} else if err == nil {
+			fw, err = sink.NewForwarder(dir, c.name, targets.live, opts...)
+		}
+	}
 	if err != nil {
 		return err
 	}
+	started.Store(fw)
 	metrics.serve(c.name, func() reading { return forwardReading(fw.Stats()) })
 
-	signalled := catchSignals(cmd.Context(), func() string {
-		return humanize.Plural(fw.Stats().Lag, "message") + " for the next run to send"
-	})
 	ended := make(chan error, 1)
 	go func() {
 		if c.once {
@@ -161,6 +179,15 @@ func (c *forwardCommand) run(cmd *cobra.Command, dir string) (err error) {
 	case <-signalled.Done():
 	}
 	return errors.Join(err, finishForwarding(fw))
+}
+
+// waitForQueue returns when an appender has created the queue in dir, or ctx ends.
+func waitForQueue(ctx context.Context, dir string) error {
+	t, err := tailer.Open(dir, tailer.WaitForQueue(ctx))
+	if err != nil {
+		return err
+	}
+	return t.Close()
 }
 
 // finishForwarding saves the position, and says what is left for a person to do.

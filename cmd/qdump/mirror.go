@@ -13,9 +13,9 @@ type mirrorCommand struct {
 	accessFlags
 	queue *appenderFlags
 
-	from, subject, metricsAddr string
-	start                      uint64
-	once                       bool
+	from, subject, domain, metricsAddr string
+	start                              uint64
+	once                               bool
 }
 
 func newMirrorCommand() *cobra.Command {
@@ -39,6 +39,7 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --from).`,
 	f.SortFlags = false
 	f.StringVar(&c.from, "from", "", "the stream's `URL`")
 	f.StringVar(&c.subject, "subject", "", "copy only the subjects that match this `pattern`")
+	f.StringVar(&c.domain, "domain", "", "the JetStream domain's `name`, if the server is in another, as a leaf node is")
 	f.Var(countValue(&c.start), "start-sequence", "where a new mirror begins (default the stream's oldest message)")
 	f.BoolVar(&c.once, "once", false, "stop when the queue has all that is in the stream now")
 	addMetricsFlag(cmd, &c.metricsAddr)
@@ -62,7 +63,7 @@ func (c *mirrorCommand) open(dir string) (*mirror.Mirror, error) {
 	}
 	opts := []mirror.Option{
 		mirror.WithNATS(access.natsOptions()...), mirror.WithAppender(queue...), mirror.WithLogger(newLogger()),
-		mirror.WithSubject(c.subject), mirror.WithStartSequence(c.start),
+		mirror.WithSubject(c.subject), mirror.WithDomain(c.domain), mirror.WithStartSequence(c.start),
 	}
 	if c.timeout != 0 {
 		opts = append(opts, mirror.WithTimeout(c.timeout))

@@ -15,34 +15,46 @@ import (
 	"github.com/chronq/chronq/sink/filetarget"
 	"github.com/chronq/chronq/sink/format"
 	"github.com/chronq/chronq/sink/httptarget"
+	"github.com/chronq/chronq/sink/kafkatarget"
 	"github.com/chronq/chronq/sink/mqtttarget"
 	"github.com/chronq/chronq/sink/natstarget"
 )
+
+// bulkFormat is the --format for the bulk API of Elasticsearch and OpenSearch. Only HTTP has it.
+const bulkFormat = "bulk"
 
 // targetFlags turn URLs into targets.
 type targetFlags struct {
 	accessFlags
 	url, resendTo         string
 	format, headerFile    string
+	compress              string
+	sasl, keyField        string
+	partition             int32
 	headers               []string
 	clientID, mqttVersion string
 	inFlight              uint64
 	maxMessageSize        int64
 	sharedStream          bool
+	partitionGiven        bool
 }
 
 func (t *targetFlags) add(cmd *cobra.Command) {
 	t.format, t.inFlight = string(format.JSONL), 1000
 	f := cmd.Flags()
 	t.addAccess(cmd)
-	choiceFlag(cmd, &t.format, "format", "", "file, HTTP: how messages are laid out", string(format.JSONL), string(format.Lines), string(format.Len32))
+	choiceFlag(cmd, &t.format, "format", "", "file, HTTP: how messages are laid out", string(format.JSONL), string(format.Lines), string(format.Len32), bulkFormat)
+	choiceFlag(cmd, &t.compress, "compress", "", "HTTP: compress each request", "gzip")
 	f.StringArrayVar(&t.headers, "header", nil, "HTTP: add this `'Name: value'` to each request")
 	f.StringVar(&t.headerFile, "header-file", "", "HTTP: add the headers in `file`, one a line")
 	f.Var(countValue(&t.inFlight), "in-flight", "MQTT, NATS: most publishes that wait for their acknowledgement")
 	f.StringVar(&t.clientID, "client-id", "", "MQTT: the client's `id` (default random)")
 	choiceFlag(cmd, &t.mqttVersion, "mqtt-version", "", "MQTT: insist on a version", string(mqtttarget.V5), string(mqtttarget.V311))
 	f.Var(sizeValue(&t.maxMessageSize), "max-message-size", "MQTT: the broker's limit, if it does not announce one")
-	f.BoolVar(&t.sharedStream, "shared-stream", false, "NATS: others publish to the stream too")
+	f.BoolVar(&t.sharedStream, "shared-stream", false, "NATS: keep many publishes in flight on any stream, and give up order across a failure")
+	choiceFlag(cmd, &t.sasl, "sasl", "", "Kafka: insist on a way to log in", string(kafkatarget.Plain), string(kafkatarget.ScramSHA256), string(kafkatarget.ScramSHA512))
+	f.StringVar(&t.keyField, "key-field", "", "Kafka: take each record's key from this `field` of a JSON message")
+	f.Int32Var(&t.partition, "partition", 0, "Kafka: send all to this partition (default one chosen by the queue's id)")
 }
 
 type closingTarget interface {
@@ -50,10 +62,10 @@ type closingTarget interface {
 	io.Closer
 }
 
-// targetKind is what a scheme stands for.
+// targetKind says how to open the target for a URL scheme.
 type targetKind struct {
 	open  func(t *targetFlags, url string) (closingTarget, error)
-	flags string // those of targetFlags that it heeds
+	flags string // those of targetFlags that apply to it
 }
 
 const networkFlags = "timeout user password-file tls-ca tls-cert tls-key tls-server-name tls-insecure "
@@ -64,11 +76,13 @@ func kindOf(scheme string) targetKind {
 	case "", "file":
 		return targetKind{(*targetFlags).openFile, "format"}
 	case "http", "https":
-		return targetKind{(*targetFlags).openHTTP, networkFlags + "token-file format header header-file"}
+		return targetKind{(*targetFlags).openHTTP, networkFlags + "token-file format compress header header-file"}
 	case "mqtt", "mqtts":
 		return targetKind{(*targetFlags).openMQTT, networkFlags + "in-flight client-id mqtt-version max-message-size"}
 	case "nats", "tls":
 		return targetKind{(*targetFlags).openNATS, networkFlags + "token-file creds in-flight shared-stream"}
+	case "kafka", "kafkas":
+		return targetKind{(*targetFlags).openKafka, networkFlags + "sasl key-field partition"}
 	}
 	return targetKind{}
 }
@@ -95,21 +109,22 @@ func (t *targetFlags) open(flags *pflag.FlagSet) (_ *targets, err error) {
 	if t.url, err = urlOrEnvironment("to", t.url); err != nil {
 		return nil, err
 	}
+	t.partitionGiven = flags.Changed("partition")
 	live, err := t.openURL("to", t.url)
 	if err != nil {
 		return nil, err
 	}
 	out := &targets{live: live, closers: []io.Closer{live}}
-	heeded := kindOf(schemeOf(t.url)).flags
+	used := kindOf(schemeOf(t.url)).flags
 	if t.resendTo != "" {
 		if err := t.openResend(out); err != nil {
 			return nil, err
 		}
-		heeded += " " + kindOf(schemeOf(t.resendTo)).flags
+		used += " " + kindOf(schemeOf(t.resendTo)).flags
 	}
-	for _, scheme := range []string{"http", "mqtt", "nats"} {
+	for _, scheme := range []string{"http", "mqtt", "nats", "kafka"} {
 		for name := range strings.FieldsSeq(kindOf(scheme).flags) {
-			if flags.Changed(name) && !slices.Contains(strings.Fields(heeded), name) {
+			if flags.Changed(name) && !slices.Contains(strings.Fields(used), name) {
 				return nil, usagef("--%s has no effect on this kind of target", name)
 			}
 		}
@@ -157,7 +172,7 @@ func splitServer(url string) (server, path string) {
 func (t *targetFlags) openURL(flag, url string) (closingTarget, error) {
 	kind := kindOf(schemeOf(url))
 	if kind.open == nil {
-		return nil, usagef("--%s must be a path, or start with file://, http://, https://, mqtt://, mqtts://, nats:// or tls://", flag)
+		return nil, usagef("--%s must be a path, or start with file://, http://, https://, mqtt://, mqtts://, nats://, tls://, kafka:// or kafkas://", flag)
 	}
 	target, err := kind.open(t, url)
 	if err != nil {
@@ -185,7 +200,15 @@ func (t *targetFlags) openHTTP(url string) (closingTarget, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := []httptarget.Option{httptarget.WithFormat(format.Format(t.format)), httptarget.WithTLS(c.tls)}
+	opts := []httptarget.Option{httptarget.WithTLS(c.tls)}
+	if t.format == bulkFormat {
+		opts = append(opts, httptarget.WithBulk())
+	} else {
+		opts = append(opts, httptarget.WithFormat(format.Format(t.format)))
+	}
+	if t.compress != "" {
+		opts = append(opts, httptarget.WithGzip())
+	}
 	if t.timeout != 0 {
 		opts = append(opts, httptarget.WithTimeout(t.timeout))
 	}
@@ -244,7 +267,7 @@ func (t *targetFlags) openNATS(url string) (closingTarget, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := []natstarget.Option{natstarget.WithNATS(c.natsOptions()...), natstarget.WithInFlight(int(t.inFlight))}
+	opts := []natstarget.Option{natstarget.WithNATS(c.natsOptions()...), natstarget.WithInFlight(int(t.inFlight)), natstarget.WithLogger(newLogger())}
 	if t.timeout != 0 {
 		opts = append(opts, natstarget.WithTimeout(t.timeout))
 	}
@@ -252,4 +275,28 @@ func (t *targetFlags) openNATS(url string) (closingTarget, error) {
 		opts = append(opts, natstarget.WithSharedStream())
 	}
 	return natstarget.New(url, opts...)
+}
+
+func (t *targetFlags) openKafka(url string) (closingTarget, error) {
+	c, err := t.load()
+	if err != nil {
+		return nil, err
+	}
+	if c.token != "" {
+		return nil, errors.New("a token cannot be used with Kafka: give it as the password of a --user")
+	}
+	opts := []kafkatarget.Option{kafkatarget.WithTLS(c.tls), kafkatarget.WithSASL(kafkatarget.Mechanism(t.sasl))}
+	if t.timeout != 0 {
+		opts = append(opts, kafkatarget.WithTimeout(t.timeout))
+	}
+	if c.user != "" {
+		opts = append(opts, kafkatarget.WithCredentials(c.user, c.password))
+	}
+	if t.keyField != "" {
+		opts = append(opts, kafkatarget.WithKey(kafkatarget.JSONField(t.keyField)))
+	}
+	if t.partitionGiven {
+		opts = append(opts, kafkatarget.WithPartition(t.partition))
+	}
+	return kafkatarget.New(url, opts...)
 }

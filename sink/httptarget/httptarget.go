@@ -1,8 +1,10 @@
 // Package httptarget posts batches to a URL.
+//
+// Each batch is the body of one POST, laid out by a format or an [Encoder]. The response decides whether the
+// batch counts as delivered: by default [CheckResponse] reads its status, and the failures that its body lists.
 package httptarget
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -17,8 +19,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
 
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/format"
 	"github.com/chronq/chronq/sink/internal/link"
@@ -29,7 +33,7 @@ import (
 const (
 	HeaderQueue    = "Chronq-Queue"    // the queue's id
 	HeaderPosition = "Chronq-Position" // "epoch:index" of the first message
-	HeaderCount    = "Chronq-Count"    // the number of messages, whose indexes are consecutive
+	HeaderCount    = "Chronq-Count"    // the number of messages, which have one epoch and consecutive indexes
 	HeaderResent   = "Chronq-Resent"   // "true" or "false"
 )
 
@@ -39,20 +43,24 @@ var contentTypes = map[format.Format]string{
 	format.Len32: "application/octet-stream",
 }
 
-// Target sends each batch as the body of one POST. Any 2xx status acknowledges it.
-// It is safe for concurrent use.
+// Target sends each batch as the body of one POST. It is safe for concurrent use.
 type Target struct {
 	config
 	url       *url.URL
 	transport *http.Transport
-	spare     atomic.Pointer[[]byte] // a body's buffer that nothing reads any more
+	spare     atomic.Pointer[requestBody] // kept for its buffers, once the transport is done with it
+	closed    atomic.Bool
 }
 
 type config struct {
-	format  format.Format
-	header  http.Header
-	tls     *tls.Config
-	timeout time.Duration
+	format      format.Format
+	header      http.Header
+	tls         *tls.Config
+	timeout     time.Duration
+	encode      Encoder
+	contentType string
+	check       func(Response) error
+	gzip        bool
 }
 
 // Option changes a default of [New].
@@ -60,6 +68,22 @@ type Option func(*config)
 
 // WithFormat sets the layout of the body. The default is [format.JSONL].
 func WithFormat(f format.Format) Option { return func(c *config) { c.format = f } }
+
+// Encoder appends the body for a batch to dst. An error fails the Send, and nothing is posted.
+// Mark it with [sink.Permanent] if a message can never be encoded.
+type Encoder func(dst []byte, b sink.Batch) ([]byte, error)
+
+// WithEncoder makes each body with encode, in place of a format.
+func WithEncoder(contentType string, encode Encoder) Option {
+	return func(c *config) { c.contentType, c.encode = contentType, encode }
+}
+
+// WithResponseCheck replaces [CheckResponse], which check may call for the cases that it does not handle.
+// Its result is that of Send, so nil says that the receiver has stored the whole batch.
+func WithResponseCheck(check func(Response) error) Option { return func(c *config) { c.check = check } }
+
+// WithGzip compresses each body, and sets Content-Encoding.
+func WithGzip() Option { return func(c *config) { c.gzip = true } }
 
 // WithHeader sets a header on every request.
 func WithHeader(name, value string) Option { return func(c *config) { c.header.Set(name, value) } }
@@ -99,9 +123,21 @@ func New(rawURL string, opts ...Option) (*Target, error) {
 	if err := t.validate(); err != nil {
 		return nil, err
 	}
-	if t.header.Get("Content-Type") == "" {
-		t.header.Set("Content-Type", contentTypes[t.format])
+	if t.encode == nil {
+		t.contentType = contentTypes[t.format]
+		t.encode = func(dst []byte, b sink.Batch) ([]byte, error) { return t.format.Append(dst, b), nil }
 	}
+	if t.check == nil {
+		t.check = CheckResponse
+	}
+	if t.header.Get("Content-Type") == "" {
+		t.header.Set("Content-Type", t.contentType)
+	}
+	if t.gzip {
+		t.header.Set("Content-Encoding", "gzip")
+	}
+	// The transport decompresses a response only if it has set this header itself, and the check must be able to read it.
+	t.header.Del("Accept-Encoding")
 	t.transport = &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: t.timeout}).DialContext,
@@ -118,14 +154,14 @@ func New(rawURL string, opts ...Option) (*Target, error) {
 
 func (t *Target) validate() error {
 	for name, values := range t.header {
-		if name == "" || strings.ContainsFunc(name, notInToken) {
+		if !httpguts.ValidHeaderFieldName(name) {
 			return errors.New("a header's name is empty, or has a space or another character that it may not")
 		}
-		if strings.ContainsFunc(values[0], unicode.IsControl) {
+		if !httpguts.ValidHeaderFieldValue(values[0]) {
 			return fmt.Errorf("the value of header %s has a line break or another control character", name)
 		}
 	}
-	// It would be sent as it is, and the 400 that follows blamed on the messages.
+	// The space would be sent as it is, and the server's 400 would then turn the messages into dead letters.
 	if strings.Contains(t.url.RawQuery, " ") {
 		return errors.New("the URL's query has a space: write it as %20")
 	}
@@ -135,48 +171,65 @@ func (t *Target) validate() error {
 	return errors.Join(t.format.Validate(), link.CheckTimeout(t.timeout))
 }
 
-// notInToken reports whether RFC 9110 keeps r out of a header's name.
-func notInToken(r rune) bool {
-	return r <= ' ' || r >= 0x7f || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
-}
-
-// Send posts b. The statuses 400, 413 and 422 are permanent errors; 408, 429 and 5xx are
-// outages; any other but 2xx is a hold. Redirects are not followed.
+// Send posts b, and returns what the response check says. Redirects are not followed.
 func (t *Target) Send(ctx context.Context, b sink.Batch) error {
-	if len(b.Messages) == 0 {
-		return nil
-	}
-	deadline := time.Now().Add(t.timeout)
-	attempt, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	buf := t.spare.Swap(nil)
-	if buf == nil {
-		buf = new([]byte)
-	}
-	*buf = t.format.Append((*buf)[:0], b)
-	body := &body{data: *buf}
-
-	// Unlike a Client, a Transport neither follows redirects nor quotes the URL in its errors.
-	resp, err := t.transport.RoundTrip(t.request(attempt, b, body))
-	if err != nil {
-		if time.Until(deadline) <= 0 && ctx.Err() == nil { // by the clock, since the transport's own timers may fire first
-			err = fmt.Errorf("%w in %v", link.ErrTimeout, t.timeout)
-		}
-		return fmt.Errorf("%v: %w", t, link.HoldTLS(err))
-	}
-	// Reading to the end keeps the connection. The text may quote messages, and goes nowhere.
-	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10)
-	_ = resp.Body.Close()
-	if body.readers.Load() == 0 {
-		t.spare.Store(buf)
-	}
-	if err := verdict(resp, time.Now()); err != nil {
+	if err := t.send(ctx, b); err != nil {
 		return fmt.Errorf("%v: %w", t, err)
 	}
 	return nil
 }
 
-func (t *Target) request(ctx context.Context, b sink.Batch, body *body) *http.Request {
+func (t *Target) send(ctx context.Context, b sink.Batch) error {
+	if t.closed.Load() {
+		return queue.ErrClosed
+	}
+	if len(b.Messages) == 0 {
+		return nil
+	}
+	body := t.spare.Swap(nil)
+	if body == nil {
+		body = new(requestBody)
+	}
+	if err := body.fill(b, t.encode, t.gzip); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(t.timeout)
+	attempt, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	resp, err := t.post(attempt, b, body)
+	if err != nil {
+		if time.Until(deadline) <= 0 && ctx.Err() == nil { // by the clock, since the transport's own timers may fire first
+			err = fmt.Errorf("%w in %v", link.ErrTimeout, t.timeout)
+		}
+		return link.HoldTLS(err)
+	}
+	if body.readers.Load() == 0 {
+		t.spare.Store(body)
+	}
+	return t.check(resp)
+}
+
+// maxResponseBytes is enough for a report on each of some 200,000 messages.
+const maxResponseBytes = 64 << 20
+
+func (t *Target) post(ctx context.Context, b sink.Batch, body *requestBody) (Response, error) {
+	// Unlike a Client, a Transport neither follows redirects nor quotes the URL in its errors.
+	resp, err := t.transport.RoundTrip(t.request(ctx, b, body))
+	if err != nil {
+		return Response{}, err
+	}
+	defer resp.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(resp.Body, maxResponseBytes+1))
+	// The part of a body that was not read could say that a 2xx is not a success. Other statuses are clear without it.
+	if success := resp.StatusCode/100 == 2; success && err != nil {
+		return Response{}, fmt.Errorf("reading the response: %w", err)
+	} else if success && len(text) > maxResponseBytes {
+		return Response{}, sink.Hold(fmt.Errorf("the response is longer than %d MiB: send smaller batches", maxResponseBytes>>20))
+	}
+	return Response{Batch: b, Status: resp.StatusCode, Header: resp.Header, Body: text}, nil
+}
+
+func (t *Target) request(ctx context.Context, b sink.Batch, body *requestBody) *http.Request {
 	header := t.header.Clone()
 	header.Set(HeaderQueue, b.Queue.String())
 	header.Set(HeaderPosition, b.Messages[0].Position.String())
@@ -190,29 +243,12 @@ func (t *Target) request(ctx context.Context, b sink.Batch, body *body) *http.Re
 	return req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: body.written}))
 }
 
-// body counts the readers that may not be done with its data: a transport can go on reading after the response has come.
-type body struct {
-	data    []byte
-	readers atomic.Int32
-}
-
-// open returns a type that the transport knows to be in memory, and so writes together with the headers.
-func (b *body) open() (io.ReadCloser, error) {
-	b.readers.Add(1)
-	return io.NopCloser(bytes.NewReader(b.data)), nil
-}
-
-func (b *body) written(info httptrace.WroteRequestInfo) {
-	if info.Err == nil {
-		b.readers.Add(-1)
-	}
-}
-
 // String returns the URL's scheme and host. Its path and query are often secrets.
 func (t *Target) String() string { return t.url.Scheme + "://" + t.url.Host }
 
-// Close closes the connections that are kept for later requests.
+// Close closes the connections that are kept for later requests. A later Send fails with [queue.ErrClosed].
 func (t *Target) Close() error {
+	t.closed.Store(true)
 	t.transport.CloseIdleConnections()
 	return nil
 }

@@ -16,14 +16,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/format"
 )
 
-var two = sink.Batch{Queue: core.ID{0xab}, Resent: true, Messages: []sink.Message{
-	{Data: []byte("a"), Position: core.Position{Epoch: 3, Index: 7}},
-	{Data: []byte("b"), Position: core.Position{Epoch: 3, Index: 8}},
+var two = sink.Batch{Queue: queue.ID{0xab}, Resent: true, Messages: []sink.Message{
+	{Data: []byte("a"), Position: queue.Position{Epoch: 3, Index: 7}},
+	{Data: []byte("b"), Position: queue.Position{Epoch: 3, Index: 8}},
 }}
 
 func serve(t *testing.T, handler http.HandlerFunc) string {

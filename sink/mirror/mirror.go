@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/chronq/chronq/appender"
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/internal/backoff"
 	"github.com/chronq/chronq/sink/internal/link"
@@ -59,6 +59,7 @@ type config struct {
 	nats     []nats.Option
 	appender []appender.Option
 	subject  string
+	domain   string
 	start    uint64
 	timeout  time.Duration
 	log      *slog.Logger
@@ -80,6 +81,10 @@ func WithAppender(opts ...appender.Option) Option {
 
 // WithSubject copies only the messages whose subject matches pattern, which may have wildcards.
 func WithSubject(pattern string) Option { return func(c *config) { c.subject = pattern } }
+
+// WithDomain names the JetStream domain that has the stream, for a server that is in another,
+// such as a leaf node. The default is the server's own.
+func WithDomain(name string) Option { return func(c *config) { c.domain = name } }
 
 // WithStartSequence says where in the stream to begin, when the directory has no ledger to say so:
 // in a new queue, in place of the stream's oldest message, or in one that has messages already.
@@ -118,8 +123,11 @@ func Open(dir, url string, opts ...Option) (*Mirror, error) {
 
 func (m *Mirror) validate() error {
 	stream := m.dialer.Name
-	if strings.ContainsAny(stream, `.*>/\`) || natsconn.CheckSubject(stream, false) != nil {
+	if !isName(stream) {
 		return fmt.Errorf("the URL must end in the name of a stream, as in nats://host/EVENTS, and %q is not one", stream)
+	}
+	if m.domain != "" && !isName(m.domain) {
+		return fmt.Errorf("a domain's name is one word without dots or wildcards, and %q is not", m.domain)
 	}
 	if m.subject != "" {
 		if err := natsconn.CheckSubject(m.subject, true); err != nil {
@@ -127,6 +135,11 @@ func (m *Mirror) validate() error {
 		}
 	}
 	return link.CheckTimeout(m.timeout)
+}
+
+// isName reports whether s can be the name of a stream or a domain.
+func isName(s string) bool {
+	return !strings.ContainsAny(s, `.*>/\`) && natsconn.CheckSubject(s, false) == nil
 }
 
 // Run copies messages until Close (nil) or the end of ctx (its error). It waits out a stream that
@@ -148,7 +161,7 @@ func (m *Mirror) run(caller context.Context, once bool) error {
 		defer m.running.Unlock()
 	}
 	if m.closing.Err() != nil {
-		return core.ErrClosed
+		return queue.ErrClosed
 	} else if !mine {
 		return errors.New("the mirror is running already")
 	}
@@ -179,7 +192,7 @@ func (m *Mirror) run(caller context.Context, once bool) error {
 		case <-time.After(waits.After(failures)):
 		case <-ctx.Done():
 			if once && caller.Err() == nil {
-				return core.ErrClosed
+				return queue.ErrClosed
 			}
 			return caller.Err()
 		}

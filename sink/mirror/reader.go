@@ -2,19 +2,17 @@ package mirror
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chronq/chronq/sink"
 )
 
-// reader is a session's consumer. None is used twice, because an old
-// one would deliver new messages ahead of those that it has to repeat.
+// reader is the stream and the consumer that one session reads.
 type reader struct {
 	stream       jetstream.Stream
 	consumer     jetstream.Consumer
@@ -26,13 +24,16 @@ type reader struct {
 func (s *session) openReader(ctx context.Context) (*reader, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	js, err := jetstream.New(s.conn.NATS)
+	js, err := s.conn.JetStream(s.domain)
 	if err != nil {
 		return nil, err
 	}
 	stream, err := js.Stream(ctx, s.dialer.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, sink.Hold(err)
+	} else if errors.Is(err, nats.ErrNoResponders) {
+		// A leaf node that has lost its hub answers alike, so this cannot be a hold.
+		return nil, fmt.Errorf("JetStream is not available, or is in another domain: %w", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("looking up the stream: %w", err)
 	}
@@ -41,24 +42,9 @@ func (s *session) openReader(ctx context.Context) (*reader, error) {
 		return nil, err
 	}
 
-	prefix := "chronq-" + s.replica.queue.ID().String() + "-"
 	cfg := s.consumerConfig(info.Config)
-	cfg.Name = prefix + rand.Text()[:8]
 	r := &reader{stream: stream, policy: cfg.AckPolicy, lastSequence: info.State.LastSeq, replicated: info.Config.Replicas > 1}
-	if info.Config.Retention != jetstream.LimitsPolicy {
-		cfg.Durable = cfg.Name
-	}
-	// A work queue allows one consumer at a time. An interest stream drops its messages the moment it has none.
-	if info.Config.Retention == jetstream.WorkQueuePolicy {
-		err = removeConsumers(ctx, stream, prefix, cfg.Name)
-	}
-	if err == nil {
-		r.consumer, err = stream.CreateConsumer(ctx, cfg)
-	}
-	if err == nil && info.Config.Retention == jetstream.InterestPolicy {
-		err = removeConsumers(ctx, stream, prefix, cfg.Name)
-	}
-	if err != nil {
+	if r.consumer, err = replaceConsumer(ctx, stream, "chronq-"+s.replica.queue.ID().String()+"-", cfg); err != nil {
 		err = fmt.Errorf("creating a consumer: %w", err)
 		if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.Code == 400 {
 			err = sink.Hold(err)
@@ -120,23 +106,6 @@ func (s *session) consumerConfig(stream jetstream.StreamConfig) jetstream.Consum
 	return cfg
 }
 
-// removeConsumers deletes the consumers that earlier sessions of this queue left.
-func removeConsumers(ctx context.Context, stream jetstream.Stream, prefix, keep string) error {
-	names := stream.ConsumerNames(ctx)
-	var old []string
-	for name := range names.Name() {
-		if strings.HasPrefix(name, prefix) && name != keep {
-			old = append(old, name)
-		}
-	}
-	for _, name := range old {
-		if err := stream.DeleteConsumer(ctx, name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
-			return err
-		}
-	}
-	return names.Err()
-}
-
 // acknowledge lets the stream delete batch, which must be durable in the queue.
 func (r *reader) acknowledge(batch []jetstream.Msg) error {
 	switch r.policy {
@@ -153,9 +122,9 @@ func (r *reader) acknowledge(batch []jetstream.Msg) error {
 	return nil
 }
 
-// leave sends the last acknowledgements, or removes a consumer that holds nothing back.
+// closeReader flushes the last acknowledgements, or deletes a consumer that the stream keeps no messages for.
 // If that fails, the next session or the server's own timer does it.
-func (s *session) leave() {
+func (s *session) closeReader() {
 	ctx, cancel := context.WithTimeout(s.conn.Context(), time.Second)
 	defer cancel()
 	if s.policy == jetstream.AckNonePolicy {

@@ -51,7 +51,7 @@ func (s *session) run(ctx context.Context) (err error) {
 	if s.reader, err = s.openReader(ctx); err != nil {
 		return err
 	}
-	defer s.leave()
+	defer s.closeReader()
 	if lag := s.consumer.CachedInfo().NumPending; lag == 0 && s.progress(0, 0, 0) {
 		return nil
 	}
@@ -85,8 +85,7 @@ func (s *session) consume(ctx context.Context) error {
 				}
 			}
 		},
-		// More is asked for when half is left, and the server holds back a message that does not fit the request.
-		jetstream.PullMaxBytes(2*int(s.conn.NATS.MaxPayload())+bufferBytes/4),
+		s.pullLimit(),
 		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { _ = s.conn.Fail(err) }))
 	if err != nil {
 		return err
@@ -117,6 +116,17 @@ func (s *session) consume(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// pullLimit says how much nats.go may ask for at a time.
+func (s *session) pullLimit() jetstream.PullConsumeOpt {
+	// More is asked for when half is left, and the server holds back a message that does not fit the request.
+	bytes := 2*int(s.conn.NATS.MaxPayload()) + bufferBytes/4
+	// The server copies its max_request_batch into the consumer, and refuses any request for more.
+	if count := s.consumer.CachedInfo().Config.MaxRequestBatch; count > 0 {
+		return jetstream.PullMaxMessagesWithBytesLimit(min(count, bufferMessages), bytes)
+	}
+	return jetstream.PullMaxBytes(bytes)
 }
 
 // take stores the new messages of batch, and only then acknowledges any.

@@ -1,4 +1,7 @@
 // Package mqtttarget publishes messages to an MQTT broker, with the Eclipse Paho clients.
+//
+// Many publishes are in flight at once on one clean session. After any failure the target drops the
+// connection, reports how many messages were acknowledged, and connects again at the next Send.
 package mqtttarget
 
 import (
@@ -13,7 +16,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/internal/endpoint"
 	"github.com/chronq/chronq/sink/internal/link"
@@ -31,6 +34,9 @@ const (
 
 const (
 	keepAlive = 30 * time.Second
+	// throttleTime is how long the target sends one publish at a time after a broker has refused one, as for a quota.
+	// Otherwise the publishes in flight behind each refused one would use up the quota, and arrive out of order.
+	throttleTime = time.Minute
 	// maxStringBytes is the protocol's limit on a topic, client id, user name or password.
 	maxStringBytes = 1<<16 - 1
 )
@@ -45,13 +51,16 @@ type Target struct {
 	link   *link.Link
 	client client // nil when not connected
 	closed bool
+	// throttledUntil is the time until which only one publish may be in flight.
+	throttledUntil time.Time
 }
 
 // client is a connection in one version of the protocol.
 type client interface {
 	// maxPayload is the size of the largest message that the broker says it takes.
 	maxPayload() int
-	publish(w link.Watch, msgs []sink.Message) error
+	// publish keeps at most window publishes in flight, and returns how many were acknowledged before the first error.
+	publish(w link.Watch, msgs []sink.Message, window int) (int, error)
 	disconnect()
 }
 
@@ -105,7 +114,7 @@ func New(url string, opts ...Option) (*Target, error) {
 		clientID: "chronq" + rand.Text()[:16], // every broker must take 23 letters and digits
 		timeout:  30 * time.Second,
 		inFlight: 1000,
-		maxBytes: core.MaxMessageSize,
+		maxBytes: queue.MaxMessageSize,
 	}}
 	t.password, _ = broker.User.Password()
 	for _, opt := range opts {
@@ -142,6 +151,7 @@ func (t *Target) validate() error {
 }
 
 // Send publishes b. A message that is too large is a permanent error.
+// An error says how many messages were acknowledged before it; see [sink.Partial].
 func (t *Target) Send(ctx context.Context, b sink.Batch) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -153,7 +163,7 @@ func (t *Target) Send(ctx context.Context, b sink.Batch) error {
 
 func (t *Target) send(ctx context.Context, msgs []sink.Message) error {
 	if t.closed {
-		return core.ErrClosed
+		return queue.ErrClosed
 	}
 	if t.client == nil || t.link.Err() != nil {
 		if err := t.connect(ctx); err != nil {
@@ -168,11 +178,23 @@ func (t *Target) send(ctx context.Context, msgs []sink.Message) error {
 	}
 	watch := t.link.Watch(ctx)
 	defer watch.Stop()
-	if err := t.client.publish(watch, msgs); err != nil {
-		// The session goes with the connection, so that nothing in flight is sent again behind our back.
-		return t.link.Fail(err)
+	window := t.inFlight
+	if time.Now().Before(t.throttledUntil) {
+		window = 1
 	}
-	return nil
+	acked, err := t.client.publish(watch, msgs, window)
+	if err == nil {
+		return nil
+	}
+	// Ending the connection ends the session, so the client library cannot repeat a publish by itself.
+	cause := t.link.Fail(err)
+	if _, refused := errors.AsType[reasonError](err); !refused {
+		err = cause // the connection's failure says more than the call that it broke
+	}
+	if reason, ok := errors.AsType[reasonError](err); ok && reason.limitsPublishes() {
+		t.throttledUntil = time.Now().Add(throttleTime)
+	}
+	return sink.Partial(acked, err)
 }
 
 func (t *Target) connect(ctx context.Context) error {
@@ -185,7 +207,7 @@ func (t *Target) connect(ctx context.Context) error {
 	return t.connectWith(ctx, connect311)
 }
 
-func (t *Target) connectWith(ctx context.Context, handshake func(*Target, *wire) (client, error)) error {
+func (t *Target) connectWith(ctx context.Context, handshake func(*Target, *bufferedConn) (client, error)) error {
 	t.client, t.link = nil, link.New(t.timeout)
 	defer t.link.Watch(ctx).Stop()
 	w, err := dial(t.link, t.broker, t.tls)
@@ -208,7 +230,7 @@ func (t *Target) Close() error {
 	t.closed = true
 	if t.client != nil && t.link.Err() == nil {
 		t.client.disconnect()
-		_ = t.link.Fail(core.ErrClosed)
+		_ = t.link.Fail(queue.ErrClosed)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 )
 
@@ -161,4 +162,11 @@ func TestSettingsThatCannotWork(t *testing.T) {
 		_, err := New(c.url, c.opts...)
 		assert.ErrorContains(t, err, c.want)
 	}
+}
+
+func TestSendAfterClose(t *testing.T) {
+	target, err := New("mqtt://host.invalid/t")
+	require.NoError(t, err)
+	require.NoError(t, target.Close())
+	assert.ErrorIs(t, target.Send(t.Context(), batch("a")), queue.ErrClosed)
 }

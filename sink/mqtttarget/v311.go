@@ -11,7 +11,7 @@ import (
 	paho "github.com/eclipse/paho.mqtt.golang"
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/internal/link"
 )
@@ -24,7 +24,7 @@ type client311 struct {
 	payloads []byte
 }
 
-func connect311(t *Target, w *wire) (client, error) {
+func connect311(t *Target, w *bufferedConn) (client, error) {
 	opts := paho.NewClientOptions().
 		AddBroker(t.broker.Hosts[0]).
 		SetCustomOpenConnectionFn(func(*url.URL, paho.ClientOptions) (net.Conn, error) { return w, nil }).
@@ -32,7 +32,7 @@ func connect311(t *Target, w *wire) (client, error) {
 		SetClientID(t.clientID).SetUsername(t.user).SetPassword(t.password).
 		SetAutoReconnect(false).
 		SetKeepAlive(keepAlive).SetPingTimeout(t.timeout).SetConnectTimeout(0).
-		// The wire never makes Publish wait; a connection lost at that very moment does, for this long.
+		// Writes are buffered, so Publish blocks only if the connection is lost during the call, and then for this long.
 		SetWriteTimeout(time.Second).
 		SetConnectionLostHandler(func(_ paho.Client, err error) { _ = w.link.Fail(fmt.Errorf("connection lost: %w", err)) })
 	// Paho's own logger formats every packet and then throws the text away.
@@ -49,27 +49,24 @@ func connect311(t *Target, w *wire) (client, error) {
 	return nil, err
 }
 
-func (c *client311) maxPayload() int { return core.MaxMessageSize }
+func (c *client311) maxPayload() int { return queue.MaxMessageSize }
 
-func (c *client311) publish(w link.Watch, msgs []sink.Message) error {
+func (c *client311) publish(w link.Watch, msgs []sink.Message, window int) (int, error) {
 	c.payloads = c.payloads[:0]
-	_, err := link.Pipeline(w, 0, len(msgs), c.target.inFlight, func(i int) (paho.Token, error) {
+	return link.Pipeline(w, len(msgs), window, func(i int) (paho.Token, error) {
 		start := len(c.payloads)
 		c.payloads = append(c.payloads, msgs[i].Data...)
 		token := c.paho.Publish(c.target.broker.Name, 1, false, c.payloads[start:])
 		// Nothing may follow a message that Paho did not take.
 		return token, token.Error()
 	}, c.wait)
-	return err
 }
 
 func (c *client311) wait(token paho.Token) error {
-	select {
-	case <-token.Done():
-		return token.Error()
-	case <-c.link.Context().Done():
+	if _, ok := link.Receive(c.link, token.Done()); !ok {
 		return c.link.Err()
 	}
+	return token.Error()
 }
 
-func (c *client311) disconnect() { c.paho.Disconnect(uint(goodbyeTime.Milliseconds())) }
+func (c *client311) disconnect() { c.paho.Disconnect(uint(disconnectTime.Milliseconds())) }

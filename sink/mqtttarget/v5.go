@@ -12,7 +12,7 @@ import (
 	"github.com/eclipse/paho.golang/paho/session"
 	"github.com/eclipse/paho.golang/paho/session/state"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/internal/link"
 )
@@ -43,7 +43,7 @@ func (s *ackSession) AddToSession(ctx context.Context, p session.Packet) (ack <-
 // versionCheck turns the CONNACK by which a 3.1.1 broker refuses version 5 into an error.
 // It is no valid packet in version 5.
 type versionCheck struct {
-	*wire
+	*bufferedConn
 	passed bool
 }
 
@@ -58,20 +58,20 @@ func (v *versionCheck) Read(p []byte) (int, error) {
 			return 0, errOnly311
 		}
 	}
-	return v.wire.Read(p)
+	return v.bufferedConn.Read(p)
 }
 
-func connect5(t *Target, w *wire) (client, error) {
+func connect5(t *Target, w *bufferedConn) (client, error) {
 	c := &client5{
 		target: t, link: w.link, session: &ackSession{State: state.NewInMemory()},
-		window: t.inFlight, limit: core.MaxMessageSize,
+		window: t.inFlight, limit: queue.MaxMessageSize,
 	}
 	c.paho = paho.NewClient(paho.ClientConfig{
-		Conn:               packets.NewThreadSafeConn(&versionCheck{wire: w}),
+		Conn:               packets.NewThreadSafeConn(&versionCheck{bufferedConn: w}),
 		Session:            c.session,
 		PacketTimeout:      t.timeout,
 		OnClientError:      func(err error) { _ = c.link.Fail(fmt.Errorf("connection lost: %w", err)) },
-		OnServerDisconnect: func(d *paho.Disconnect) { _ = c.link.Fail(refusal("disconnected by the broker", d.ReasonCode)) },
+		OnServerDisconnect: func(d *paho.Disconnect) { _ = c.link.Fail(publishRefusal("disconnected by the broker", d.ReasonCode)) },
 	})
 	connack, err := c.paho.Connect(c.link.Context(), &paho.Connect{
 		ClientID: t.clientID, CleanStart: true, KeepAlive: uint16(keepAlive / time.Second),
@@ -104,31 +104,26 @@ func connect5(t *Target, w *wire) (client, error) {
 
 func (c *client5) maxPayload() int { return c.limit }
 
-func (c *client5) publish(w link.Watch, msgs []sink.Message) error {
-	_, err := link.Pipeline(w, 0, len(msgs), c.window, func(i int) (<-chan packets.ControlPacket, error) {
+func (c *client5) publish(w link.Watch, msgs []sink.Message, window int) (int, error) {
+	return link.Pipeline(w, len(msgs), min(window, c.window), func(i int) (<-chan packets.ControlPacket, error) {
 		p := &paho.Publish{Topic: c.target.broker.Name, QoS: 1, Payload: msgs[i].Data}
 		if _, err := c.paho.PublishWithOptions(c.link.Context(), p, paho.PublishOptions{Method: paho.PublishMethod_AsyncSend}); err != nil {
 			return nil, c.lost()
 		}
 		return c.session.latest, nil
 	}, c.wait)
-	return err
 }
 
 func (c *client5) wait(ack <-chan packets.ControlPacket) error {
-	select {
-	case packet := <-ack:
-		puback, ok := packet.Content.(*packets.Puback)
-		if !ok {
-			return c.lost()
-		}
-		if puback.ReasonCode >= packets.PubackUnspecifiedError {
-			return refusal("publish refused", puback.ReasonCode)
-		}
-		return nil
-	case <-c.link.Context().Done():
-		return c.link.Err()
+	packet, _ := link.Receive(c.link, ack)
+	puback, ok := packet.Content.(*packets.Puback)
+	if !ok {
+		return c.lost()
 	}
+	if puback.ReasonCode >= packets.PubackUnspecifiedError {
+		return publishRefusal("publish refused", puback.ReasonCode)
+	}
+	return nil
 }
 
 // lost waits for the reason why the session ended, which Paho gives a moment later.
@@ -138,38 +133,3 @@ func (c *client5) lost() error {
 }
 
 func (c *client5) disconnect() { _ = c.paho.Disconnect(&paho.Disconnect{}) }
-
-// reasons are the codes that a publisher may meet, which mean the same in every kind of packet.
-// The broker's own text is left out of errors, since it may quote a message or a password.
-var reasons = map[byte]struct {
-	text string
-	mark func(error) error
-}{
-	0x85: {"client id not valid", sink.Hold},
-	0x86: {"bad user name or password", sink.Hold},
-	0x87: {"not authorized", sink.Hold},
-	0x88: {"server unavailable", nil},
-	0x89: {"server busy", nil},
-	0x8a: {"banned", sink.Hold},
-	0x8b: {"server shutting down", nil},
-	0x8c: {"bad authentication method", sink.Hold},
-	0x8e: {"another client has the same id", nil},
-	0x90: {"topic name not valid", sink.Hold},
-	0x95: {"packet too large", sink.Permanent},
-	0x96: {"message rate too high", nil},
-	0x97: {"quota exceeded", nil},
-	0x99: {"payload format not valid", sink.Permanent},
-	0x9b: {"QoS 1 not supported", sink.Hold},
-}
-
-func refusal(what string, code byte) error {
-	reason, known := reasons[code]
-	if !known {
-		return fmt.Errorf("%s: reason code %#02x", what, code)
-	}
-	err := fmt.Errorf("%s: %s", what, reason.text)
-	if reason.mark != nil {
-		return reason.mark(err)
-	}
-	return err
-}

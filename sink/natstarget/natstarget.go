@@ -1,17 +1,25 @@
 // Package natstarget publishes messages to a NATS JetStream stream.
+//
+// Each message has an id, by which the stream drops repeats. The messages are stored in order, through
+// failures and beside other writers. To do that quickly, the target reads the stream's settings and has the
+// server check the order of the publishes in flight: by the previous message's id on a stream with one replica,
+// and by atomic batches on a replicated stream that allows them. On any other stream, and on one that
+// republishes, it waits for each acknowledgement before the next publish, and logs why.
 package natstarget
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/internal/link"
 	"github.com/chronq/chronq/sink/internal/natsconn"
@@ -29,13 +37,16 @@ type Target struct {
 	mu     sync.Mutex
 	pub    *publisher // nil when not connected
 	closed bool
+	// whySlow has, for each subject, the logged reason for publishing one message at a time.
+	whySlow map[string]string
 }
 
 type config struct {
 	nats     []nats.Option
 	timeout  time.Duration
 	inFlight int
-	shared   bool // publish without the guard on order; also set on meeting another writer, or an old server
+	shared   bool
+	log      *slog.Logger
 }
 
 // Option changes a default of [New].
@@ -53,22 +64,22 @@ func WithTimeout(d time.Duration) Option { return func(c *config) { c.timeout = 
 // WithInFlight sets how many publishes may wait for their acknowledgement. The default is 1000.
 func WithInFlight(n int) Option { return func(c *config) { c.inFlight = n } }
 
-// WithSharedStream says that others publish to the stream too.
-//
-// By default each publish names the sequence that it must follow, so that the server
-// refuses whatever comes behind a lost message. That cannot work between other writers'
-// messages. A Target stops doing it once it notices one, but the first may swap
-// some of its own. In a shared stream, order holds except across a failure in the middle
-// of a batch; with WithInFlight(1) it always holds. With a server before 2.12, every stream counts as shared.
+// WithSharedStream keeps many publishes in flight on any stream, with no check of their order. It is for
+// streams on which the default is slow, such as one with other busy writers. It gives up order across
+// a failure in the middle of a batch: later messages may be stored before the one that failed.
 func WithSharedStream() Option { return func(c *config) { c.shared = true } }
+
+// WithLogger sets where the target says that it has to publish one message at a time. The default is slog.Default().
+func WithLogger(l *slog.Logger) Option { return func(c *config) { c.log = l } }
 
 // New returns a target for nats://[user:password@|token@]host[:port][,host[:port]...]/subject,
 // or tls://... to insist on TLS. A stream must take that subject. The first Send connects.
 func New(url string, opts ...Option) (*Target, error) {
-	t := &Target{config: config{timeout: natsconn.DefaultTimeout, inFlight: 1000}}
+	t := &Target{config: config{timeout: natsconn.DefaultTimeout, inFlight: 1000}, whySlow: map[string]string{}}
 	for _, opt := range opts {
 		opt(&t.config)
 	}
+	t.log = cmp.Or(t.log, slog.Default())
 	var err error
 	if t.dialer, err = natsconn.NewDialer(url, t.nats); err != nil {
 		return nil, err
@@ -83,7 +94,8 @@ func New(url string, opts ...Option) (*Target, error) {
 	return t, nil
 }
 
-// Send publishes b. A message over the server's or the stream's size limit is a permanent error.
+// Send publishes b. A message that the server or the stream can never take for its size is a permanent error.
+// An error says how many messages were stored before it; see [sink.Partial].
 func (t *Target) Send(ctx context.Context, b sink.Batch) error {
 	return t.sendTo(ctx, t.dialer.Name, b)
 }
@@ -112,7 +124,7 @@ func (t *Target) sendTo(ctx context.Context, subject string, b sink.Batch) error
 
 func (t *Target) connect(ctx context.Context) error {
 	if t.closed {
-		return core.ErrClosed
+		return queue.ErrClosed
 	}
 	if t.pub != nil && t.pub.conn.Err() == nil {
 		return nil
@@ -128,7 +140,7 @@ func (t *Target) connect(ctx context.Context) error {
 
 func (t *Target) disconnect() {
 	if t.pub != nil {
-		_ = t.pub.conn.Close(core.ErrClosed)
+		_ = t.pub.conn.Close(queue.ErrClosed)
 		t.pub = nil
 	}
 }

@@ -2,9 +2,11 @@ package natstarget
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,47 +17,39 @@ import (
 )
 
 const (
-	// trialMessages go one at a time on a new connection, so that a busy second writer shows before it can do harm.
-	trialMessages = 32
 	// maxHeaderBytes bounds the headers of a publish, which count towards the server's limit.
 	maxHeaderBytes = 128
-
-	errCodeTooLarge jetstream.ErrorCode = 10054
+	// minRun is the least number of messages for which a look at the stream's settings saves round trips.
+	minRun = 4
+	// maxAtomicRun is the server's default limit on the messages in an atomic batch.
+	maxAtomicRun = 1000
 )
 
-// publisher keeps a stream in order with many publishes in flight on one connection.
+// publisher sends batches over one connection.
 //
-// If a leader dies, or a stream is full for a moment, the middle of a run can be lost and
-// its end stored. So one message goes alone, and each of those behind it names the
-// sequence that it must follow. Naming the previous id instead would also work in a
-// shared stream, but a replicated stream checks that only after it has committed the
-// message to its log, and then treats a mismatch as a fault of its own.
+// It publishes one message alone, and then a run of messages that are in flight together. If the
+// server refuses part of a run, the next message goes alone again. So every round makes progress
+// or gets an error that belongs to one message.
 type publisher struct {
 	target *Target
 	conn   *natsconn.Conn
-	acks   *acks
-	trial  int
-	// last is the stream and sequence of the newest message stored; the zero value if that is not known.
-	last jetstream.PubAck
+	js     jetstream.JetStream
+	// runLength is halved when the server refuses a run and doubled when it takes one, so that
+	// little is sent in vain beside a busy second writer.
+	runLength int
+	lastAck   *jetstream.PubAck
+	// streams has an acknowledgement for each subject, which names its stream and domain.
+	streams map[string]jetstream.PubAck
+	// nextLookup is when to ask for the stream's settings again, after the server would not give them.
+	nextLookup time.Time
 }
 
 func newPublisher(t *Target, conn *natsconn.Conn) (*publisher, error) {
-	acks, err := newAcks(conn, t.inFlight)
+	js, err := jetstream.New(conn.NATS, jetstream.WithPublishAsyncMaxPending(t.inFlight+1))
 	if err != nil {
 		return nil, conn.Close(err)
 	}
-	if !checksBeforeLogging(conn.NATS.ConnectedServerVersion()) {
-		t.shared = true
-	}
-	return &publisher{target: t, conn: conn, acks: acks, trial: trialMessages}, nil
-}
-
-// checksBeforeLogging reports whether a server turns down a wrong sequence before it notes the message's
-// id. One before 2.12 does not, and then refuses the retry for the whole duplicate window.
-func checksBeforeLogging(version string) bool {
-	var major, minor int
-	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)
-	return major > 2 || major == 2 && minor >= 12
+	return &publisher{target: t, conn: conn, js: js, runLength: t.inFlight, streams: map[string]jetstream.PubAck{}}, nil
 }
 
 func (p *publisher) send(ctx context.Context, subject string, msgs []sink.Message) error {
@@ -67,99 +61,124 @@ func (p *publisher) send(ctx context.Context, subject string, msgs []sink.Messag
 	}
 	watch := p.conn.Watch(ctx)
 	defer watch.Stop()
-	for next := 0; next < len(msgs); {
-		var err error
-		if next, err = p.sendRun(watch, subject, msgs, next); err != nil {
-			// Publishes may still be in flight, and must not mingle with the next attempt's.
-			return p.conn.Close(explain(err, subject))
-		}
+	var stored int
+	var err error
+	if p.target.shared {
+		stored, err = p.pipeline(watch, len(msgs), func(i int) *nats.Msg { return p.message(subject, &msgs[i]) })
+	} else {
+		stored, err = p.sendInOrder(watch, subject, msgs)
+	}
+	if err != nil {
+		// Publishes may still be in flight, and their answers must not mix with those of the next attempt.
+		return sink.Partial(stored, p.conn.Close(p.classify(err, p.message(subject, &msgs[stored]))))
 	}
 	return nil
 }
 
-// sendRun publishes from msgs[first] on, as far as is safe, and returns where to go on.
-func (p *publisher) sendRun(watch link.Watch, subject string, msgs []sink.Message, first int) (int, error) {
-	t := p.target
-	if !t.shared {
-		known, err := p.findEnd(subject, &msgs[first])
-		if err != nil {
-			return first, err
+// sendInOrder returns how many of msgs the stream has stored.
+func (p *publisher) sendInOrder(watch link.Watch, subject string, msgs []sink.Message) (stored int, err error) {
+	guard := guardUnknown
+	for stored < len(msgs) {
+		if _, err := p.pipeline(watch, 1, func(int) *nats.Msg { return p.message(subject, &msgs[stored]) }); err != nil {
+			return stored, err
+		}
+		stored++
+		p.streams[subject] = *p.lastAck
+		// A repeat is likely to be followed by more, and the server refuses an atomic batch that has one.
+		if p.lastAck.Duplicate || len(msgs)-stored < minRun || p.target.inFlight == 1 {
+			continue
+		}
+		// The settings are read for every batch, because an operator can change them at any time.
+		if guard == guardUnknown {
+			guard = p.chooseGuard(subject)
+			watch.Heard()
+		}
+		var n int
+		switch guard {
+		case guardPreviousID:
+			n, err = p.sendChain(watch, subject, msgs[stored-1:min(len(msgs), stored+p.runLength)])
+		case guardAtomicBatch:
+			n, err = p.sendAtomic(watch, subject, msgs[stored:min(len(msgs), stored+min(p.runLength, maxAtomicRun))])
+		default:
+			continue
+		}
+		stored += n
+		if err == nil {
+			p.runLength = min(2*p.runLength, p.target.inFlight)
+			continue
+		}
+		if apiError(err) == nil {
+			return stored, err
+		}
+		p.runLength = max(p.runLength/2, 1)
+		select {
+		case <-p.js.PublishAsyncComplete(): // the rest of the run has been refused too
+		case <-p.conn.Context().Done():
+			return stored, p.conn.Err()
+		}
+	}
+	return stored, nil
+}
+
+// sendChain publishes msgs[1:], and has the server store each only right after the message before it.
+// The stream has msgs[0] already. It returns how many more were stored.
+func (p *publisher) sendChain(watch link.Watch, subject string, msgs []sink.Message) (int, error) {
+	previous := []string{p.target.messageID(&msgs[0])}
+	return p.pipeline(watch, len(msgs)-1, func(i int) *nats.Msg {
+		m := p.message(subject, &msgs[i+1])
+		m.Header[jetstream.ExpectedLastMsgIDHeader], previous = previous, m.Header[jetstream.MsgIDHeader]
+		return m
+	})
+}
+
+// sendAtomic has the server store all of msgs or none, and returns how many that was.
+func (p *publisher) sendAtomic(watch link.Watch, subject string, msgs []sink.Message) (int, error) {
+	id := []string{rand.Text()[:12]} // short, to stay within maxHeaderBytes
+	member := func(i int) *nats.Msg {
+		m := p.message(subject, &msgs[i])
+		m.Header["Nats-Batch-Id"], m.Header["Nats-Batch-Sequence"] = id, []string{strconv.Itoa(i + 1)}
+		return m
+	}
+	for i := range len(msgs) - 1 {
+		if err := p.conn.NATS.PublishMsg(member(i)); err != nil {
+			return 0, err
 		}
 		watch.Heard()
-		first++
-		if p.trial > 0 {
-			p.trial--
-			return first, nil
+	}
+	// Only the last message is answered. The server refuses it if an earlier one is missing.
+	commit := member(len(msgs) - 1)
+	commit.Header.Set("Nats-Batch-Commit", "1")
+	if _, err := p.pipeline(watch, 1, func(int) *nats.Msg { return commit }); err != nil {
+		return 0, err
+	}
+	return len(msgs), nil
+}
+
+func (p *publisher) message(subject string, m *sink.Message) *nats.Msg {
+	return &nats.Msg{Subject: subject, Header: nats.Header{jetstream.MsgIDHeader: {p.target.messageID(m)}}, Data: m.Data}
+}
+
+// noRetry stops nats.go from repeating a publish by itself, behind later ones.
+var noRetry = jetstream.WithRetryAttempts(0)
+
+// pipeline publishes count messages, and returns how many were acknowledged before the first error.
+func (p *publisher) pipeline(watch link.Watch, count int, message func(i int) *nats.Msg) (int, error) {
+	return link.Pipeline(watch, count, p.target.inFlight,
+		func(i int) (jetstream.PubAckFuture, error) { return p.js.PublishMsgAsync(message(i), noRetry) }, p.wait)
+}
+
+func (p *publisher) wait(future jetstream.PubAckFuture) error {
+	select {
+	case ack := <-future.Ok():
+		if ack.Sequence == 0 {
+			// Old servers call a message a duplicate of one that they have only seen.
+			return errors.New("the stream knows the message's id, but has not stored it")
 		}
-		if !known {
-			return first, nil
-		}
+		p.lastAck = ack
+		return nil
+	case err := <-future.Err():
+		return err
+	case <-p.conn.Context().Done():
+		return p.conn.Err()
 	}
-	base := p.last.Sequence
-	next, err := link.Pipeline(watch, first, len(msgs), t.inFlight,
-		func(i int) (none struct{}, err error) {
-			if t.shared {
-				return none, p.publish(subject, &msgs[i], 0)
-			}
-			return none, p.publish(subject, &msgs[i], base+uint64(i-first))
-		},
-		func(struct{}) error { return p.wait() })
-	if errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence && !t.shared {
-		// All before next is stored, so next is a repeat or another writer came between. findEnd tells which.
-		return next, p.acks.drain()
-	}
-	return next, err
-}
-
-// findEnd publishes m alone, and reports whether that showed where the stream ends. A repeat does not.
-func (p *publisher) findEnd(subject string, m *sink.Message) (known bool, err error) {
-	before := p.last
-	if err := p.publish(subject, m, 0); err != nil {
-		return false, err
-	}
-	if err := p.wait(); err != nil || p.last.Stream == "" {
-		return false, err
-	}
-	if p.last.Stream == before.Stream && p.last.Sequence > before.Sequence+1 {
-		p.target.shared = true
-	}
-	return true, nil
-}
-
-// publish sends m, to be stored only right behind the sequence after, unless that is 0.
-func (p *publisher) publish(subject string, m *sink.Message, after uint64) error {
-	header := nats.Header{jetstream.MsgIDHeader: {p.target.messageID(m)}}
-	if after != 0 {
-		header[jetstream.ExpectedLastSeqHeader] = []string{strconv.FormatUint(after, 10)}
-	}
-	return p.conn.NATS.PublishMsg(&nats.Msg{Subject: subject, Reply: p.acks.nextReply(), Header: header, Data: m.Data})
-}
-
-// wait takes the next acknowledgement.
-func (p *publisher) wait() error {
-	ack, err := p.acks.take()
-	if ack.Duplicate {
-		p.last = jetstream.PubAck{}
-	} else if err == nil {
-		p.last = ack
-	}
-	return err
-}
-
-func errorCode(err error) jetstream.ErrorCode {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.ErrorCode
-	}
-	return 0
-}
-
-func explain(err error, subject string) error {
-	switch {
-	case errorCode(err) == errCodeTooLarge:
-		return sink.Permanent(err)
-	case errors.Is(err, jetstream.ErrNoStreamResponse):
-		// The server answers alike in both cases, so this cannot be a hold.
-		return fmt.Errorf("no stream takes subject %q, or its stream has no leader: %w", subject, err)
-	}
-	return err
 }

@@ -3,6 +3,7 @@ package natstarget
 import (
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -12,10 +13,35 @@ import (
 
 // The tests that need a server are in the module e2e.
 
-func TestOldServersGetNoGuard(t *testing.T) {
-	for version, want := range map[string]bool{"2.9.25": false, "2.11.9": false, "": false, "2.12.0-RC.1": true, "2.15.3": true, "3.0.0": true} {
-		assert.Equal(t, want, checksBeforeLogging(version), version)
+func TestGuardForEachKindOfStream(t *testing.T) {
+	republish := &jetstream.RePublish{Destination: "out.>"}
+	moving := &jetstream.ClusterInfo{Replicas: []*jetstream.PeerInfo{{}}}
+	for i, c := range []struct {
+		info jetstream.StreamInfo
+		want orderGuard
+	}{
+		{jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: 1}}, guardPreviousID},
+		{jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: 1}, Cluster: moving}, guardNone},
+		{jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: 1, RePublish: republish}}, guardNone},
+		{jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: 3}}, guardNone},
+		{jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: 3, AllowAtomicPublish: true}}, guardAtomicBatch},
+		{jetstream.StreamInfo{Config: jetstream.StreamConfig{Replicas: 3, AllowAtomicPublish: true, RePublish: republish}}, guardNone},
+	} {
+		guard, whyNone := guardFor(&c.info)
+		assert.Equal(t, c.want, guard, i)
+		assert.Equal(t, c.want == guardNone, whyNone != "", i)
 	}
+}
+
+func TestSendAfterClose(t *testing.T) {
+	target, err := New("nats://host.invalid/a")
+	require.NoError(t, err)
+	resend, err := target.Subject("b")
+	require.NoError(t, err)
+	require.NoError(t, target.Close())
+	one := sink.Batch{Messages: make([]sink.Message, 1)}
+	assert.ErrorIs(t, target.Send(t.Context(), one), queue.ErrClosed)
+	assert.ErrorIs(t, resend.Send(t.Context(), one), queue.ErrClosed)
 }
 
 // A stream keeps the ids across an upgrade of the forwarder.

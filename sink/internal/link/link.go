@@ -1,5 +1,6 @@
-// Package link holds what the network targets share: a connection that fails
-// as a whole, once and with a cause, and a window of publishes in flight on it.
+// Package link holds what the network targets share. A [Link] stands for one connection and keeps the
+// first cause of its failure. A [Watch] makes it fail when the server is silent for too long, and
+// [Pipeline] keeps a window of publishes in flight on it.
 package link
 
 import (
@@ -10,8 +11,8 @@ import (
 	"time"
 )
 
-// Link is the life of one connection. When it fails its sockets are closed,
-// which frees whatever a client library has blocked on them.
+// Link tracks whether one connection has failed. A failure closes its sockets,
+// which ends any call of a client library that is blocked on them.
 type Link struct {
 	Timeout time.Duration // within which the peer must answer
 
@@ -49,7 +50,7 @@ func (l *Link) Dial(network, address string) (net.Conn, error) {
 	return conn, nil
 }
 
-// ErrTimeout is in the chain of a failure that silence caused.
+// ErrTimeout is wrapped by the error of a link whose peer did not answer in time.
 var ErrTimeout = errors.New("no answer")
 
 // Watch fails a link when its caller gives up or its peer falls silent.
@@ -71,7 +72,7 @@ func (l *Link) Watch(ctx context.Context) Watch {
 	}
 }
 
-// Heard notes a sign of life from the peer, which gets the whole timeout again for the next.
+// Heard restarts the timeout. Call it whenever the connection makes progress.
 func (w Watch) Heard() { w.timer.Reset(w.link.Timeout) }
 
 // Stop ends the watch.
@@ -80,25 +81,45 @@ func (w Watch) Stop() {
 	w.detach()
 }
 
-// Pipeline publishes the messages from first up to end in order, with at most
-// window of them unacknowledged. It stops at the first error, and returns the
-// number of the first message that was not acknowledged.
-func Pipeline[Ack any](w Watch, first, end, window int, publish func(i int) (Ack, error), wait func(Ack) error) (int, error) {
-	ring := make([]Ack, min(window, end-first))
-	for next := first; first < end; first++ {
-		for ; next < end && next-first < len(ring); next++ {
-			var err error
-			if ring[next%len(ring)], err = publish(next); err != nil {
-				return first, err
+// Pipeline publishes count messages in order, with at most window of them unacknowledged.
+// It stops at the first error, and returns how many messages were acknowledged before that one.
+// wait must return when the link fails.
+func Pipeline[Ack any](w Watch, count, window int, publish func(i int) (Ack, error), wait func(Ack) error) (int, error) {
+	ring := make([]Ack, min(window, count))
+	var publishErr error
+	for acked, sent := 0, 0; acked < count; acked++ {
+		for publishErr == nil && sent < count && sent-acked < len(ring) {
+			if ring[sent%len(ring)], publishErr = publish(sent); publishErr == nil {
+				sent++
+				w.Heard() // on a slow network, filling the window can take longer than the timeout
 			}
-			w.Heard() // on a slow line, filling the window can take longer than the timeout
 		}
-		if err := wait(ring[first%len(ring)]); err != nil {
-			return first, err
+		// After a publish fails, the acknowledgements of those before it still count.
+		if acked == sent {
+			return acked, publishErr
+		}
+		if err := wait(ring[acked%len(ring)]); err != nil {
+			return acked, err
 		}
 		w.Heard()
 	}
-	return end, nil
+	return count, nil
+}
+
+// Receive waits for a value from c, and reports false if the link fails first.
+// A value that came before the failure is returned.
+func Receive[T any](l *Link, c <-chan T) (value T, ok bool) {
+	select {
+	case value = <-c:
+		return value, true
+	case <-l.ctx.Done():
+	}
+	select {
+	case value = <-c:
+		return value, true
+	default:
+		return value, false
+	}
 }
 
 // CheckTimeout refuses a timeout that cannot work.

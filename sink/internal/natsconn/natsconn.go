@@ -10,9 +10,11 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/internal/endpoint"
@@ -26,7 +28,7 @@ const DefaultTimeout = 10 * time.Second
 type Dialer struct {
 	endpoint.Broker
 	options nats.Options
-	// discovered are the servers that the cluster last told of.
+	// discovered are the servers that the cluster last announced.
 	discovered []string
 }
 
@@ -50,7 +52,7 @@ func NewDialer(url string, opts []nats.Option) (*Dialer, error) {
 			return nil, err
 		}
 	}
-	// A client that reconnects by itself would send what it had buffered behind a hole.
+	// A client that reconnects by itself would send its buffered publishes after some that were lost.
 	o.AllowReconnect, o.RetryOnFailedConnect = false, false
 	o.SkipHostLookup = true // the link's dialer does it, and can be interrupted
 	return &Dialer{Broker: broker, options: o}, nil
@@ -60,33 +62,64 @@ func NewDialer(url string, opts []nats.Option) (*Dialer, error) {
 type Conn struct {
 	*link.Link
 	NATS *nats.Conn
+	// cancelOptional ends the optional request that is in progress, if there is one.
+	cancelOptional atomic.Pointer[context.CancelCauseFunc]
 }
 
 // Dial connects to one of the servers.
 func (d *Dialer) Dial(ctx context.Context, timeout time.Duration) (*Conn, error) {
 	l := link.New(timeout)
 	defer l.Watch(ctx).Stop()
+	c := &Conn{Link: l}
 	dialer := &recordingDialer{link: l}
 	o := d.options
 	o.CustomDialer, o.Timeout = dialer, timeout/2
 	o.Servers = slices.Concat(d.Hosts, d.discovered)
 	// A refused publish or subscription is reported this way only.
-	o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { _ = l.Fail(mark(err)) }
+	o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
+		if cancel := c.cancelOptional.Load(); cancel != nil && errors.Is(err, nats.ErrPermissionViolation) {
+			(*cancel)(err)
+		} else {
+			_ = l.Fail(holdIfDenied(err))
+		}
+	}
 	o.ClosedCB = func(nc *nats.Conn) {
-		_ = l.Fail(mark(fmt.Errorf("connection lost: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed))))
+		_ = l.Fail(holdIfDenied(fmt.Errorf("connection lost: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed))))
 	}
 	nc, err := o.Connect()
 	if errors.Is(err, nats.ErrNoServers) {
 		err = cmp.Or(dialer.err, err)
 	}
 	if err != nil {
-		return nil, l.Fail(mark(err))
+		return nil, l.Fail(holdIfDenied(err))
 	}
 	// Servers are announced by address, which their certificates need not name.
 	if !nc.TLSRequired() && !o.Secure {
 		d.discovered = nc.DiscoveredServers()
 	}
-	return &Conn{Link: l, NATS: nc}, nil
+	c.NATS = nc
+	return c, nil
+}
+
+// JetStream returns the API of the JetStream in domain, or of the server's own if domain is empty.
+func (c *Conn) JetStream(domain string) (jetstream.JetStream, error) {
+	if domain == "" {
+		return jetstream.New(c.NATS)
+	}
+	return jetstream.NewWithDomain(c.NATS, domain)
+}
+
+// OptionalRequest returns the context for a request that the caller can do without. Until done is called,
+// a denied permission or half the timeout ends that context, and leaves the connection as it is.
+func (c *Conn) OptionalRequest() (ctx context.Context, done func()) {
+	ctx, deny := context.WithCancelCause(c.Context())
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout/2)
+	c.cancelOptional.Store(&deny)
+	return ctx, func() {
+		c.cancelOptional.Store(nil)
+		cancel()
+		deny(nil)
+	}
 }
 
 // Close ends the connection, and returns the first cause of that.
@@ -107,8 +140,8 @@ func (d *recordingDialer) Dial(network, address string) (conn net.Conn, err erro
 	return conn, d.err
 }
 
-// mark makes a hold of an error in credentials, permissions or certificates.
-func mark(err error) error {
+// holdIfDenied marks an error about credentials, permissions or certificates as a hold.
+func holdIfDenied(err error) error {
 	for _, refusal := range []error{
 		nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrAccountAuthExpired,
 		nats.ErrPermissionViolation, nats.ErrSecureConnWanted,
@@ -141,7 +174,7 @@ func CheckSubject(subject string, wildcards bool) error {
 	return nil
 }
 
-// Hash stands for a name in ledgers and message ids, and so must never change.
+// Hash stands for a name in checkpoints and message ids, and so must never change.
 func Hash(name string) uint64 {
 	h := fnv.New64a()
 	h.Write([]byte(name))

@@ -11,10 +11,10 @@ import (
 	"github.com/chronq/chronq/sink/internal/link"
 )
 
-// wire is a connection that gathers small reads and writes. Left alone, the Paho
+// bufferedConn is a connection that gathers small reads and writes. Left alone, the Paho
 // clients make several system calls for each packet. What waits to be written
 // is bounded by the publishes in flight.
-type wire struct {
+type bufferedConn struct {
 	net.Conn
 	link *link.Link
 	in   *bufio.Reader
@@ -26,7 +26,7 @@ type wire struct {
 	done    chan struct{}
 }
 
-func dial(l *link.Link, broker endpoint.Broker, cfg *tls.Config) (*wire, error) {
+func dial(l *link.Link, broker endpoint.Broker, cfg *tls.Config) (*bufferedConn, error) {
 	conn, err := l.Dial("tcp", broker.Hosts[0])
 	if err != nil {
 		return nil, err
@@ -45,15 +45,15 @@ func dial(l *link.Link, broker endpoint.Broker, cfg *tls.Config) (*wire, error) 
 		}
 		conn = secure
 	}
-	w := &wire{Conn: conn, link: l, in: bufio.NewReader(conn), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	w := &bufferedConn{Conn: conn, link: l, in: bufio.NewReader(conn), wake: make(chan struct{}, 1), done: make(chan struct{})}
 	go w.writeLoop()
 	return w, nil
 }
 
-func (w *wire) Read(p []byte) (int, error) { return w.in.Read(p) }
+func (w *bufferedConn) Read(p []byte) (int, error) { return w.in.Read(p) }
 
 // Write never waits. A failure shows in the link.
-func (w *wire) Write(p []byte) (int, error) {
+func (w *bufferedConn) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.out = append(w.out, p...)
@@ -61,14 +61,14 @@ func (w *wire) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *wire) signal() {
+func (w *bufferedConn) signal() {
 	select {
 	case w.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (w *wire) writeLoop() {
+func (w *bufferedConn) writeLoop() {
 	defer close(w.done)
 	var buf []byte
 	for closing := false; !closing; {
@@ -83,7 +83,7 @@ func (w *wire) writeLoop() {
 		if len(buf) == 0 {
 			continue
 		}
-		// The reader meets the same failure, after any last word from the broker.
+		// The error is left for the reader, which first reads any DISCONNECT that says why.
 		if _, err := w.Conn.Write(buf); err != nil {
 			return
 		}
@@ -91,17 +91,18 @@ func (w *wire) writeLoop() {
 }
 
 // SetWriteDeadline does nothing, since Write never waits.
-func (w *wire) SetWriteDeadline(time.Time) error { return nil }
+func (w *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
 
-// Close gives a DISCONNECT a moment to leave.
-func (w *wire) Close() error {
+// Close first writes what is buffered, such as a DISCONNECT.
+func (w *bufferedConn) Close() error {
 	w.mu.Lock()
 	w.closing = true
 	w.signal()
 	w.mu.Unlock()
-	_ = w.Conn.SetWriteDeadline(time.Now().Add(goodbyeTime))
+	_ = w.Conn.SetWriteDeadline(time.Now().Add(disconnectTime))
 	<-w.done
 	return w.Conn.Close()
 }
 
-const goodbyeTime = 200 * time.Millisecond
+// disconnectTime is how long Close waits for the last packets to be written.
+const disconnectTime = 200 * time.Millisecond
