@@ -3,7 +3,6 @@ package chronicle
 import (
 	"bytes"
 	"cmp"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -54,17 +53,24 @@ func Info(dir string) (Summary, error) {
 	files, listErr := d.list()
 	err = cmp.Or(err, listErr)
 	for _, listed := range files {
-		f, fileErr := d.open(listed)
-		if f != nil {
-			var end place
-			end, fileErr = f.end()
-			start := time.UnixMilli(d.roll.startMillis(f.cycle))
-			s.Files = append(s.Files, File{filepath.Base(f.Path()), start, f.first, f.first + end.sequence, int64(end.offset)})
-			f.Close()
+		file, fileErr := d.describe(listed)
+		if file.Name != "" {
+			s.Files = append(s.Files, file)
 		}
 		err = cmp.Or(err, fileErr)
 	}
 	return s, err
+}
+
+// describe returns the zero File for a file without a message.
+func (d *directory) describe(listed listedFile) (File, error) {
+	f, err := d.open(listed)
+	if f == nil {
+		return File{}, err
+	}
+	defer f.Close()
+	end, err := f.end()
+	return File{listed.name, time.UnixMilli(d.roll.startMillis(f.cycle)), f.first, f.first + end.sequence, int64(end.offset)}, err
 }
 
 // readTailers reads the named tailers from the metadata file, in which each record is a key and a number.

@@ -100,16 +100,25 @@ func (r *Reader) TryNext() (Message, bool, error) {
 // Next returns the next message, and waits for one until ctx ends. Java's writers wake nobody,
 // so it polls, with pauses that grow from 50 µs to 20 ms.
 func (r *Reader) Next(ctx context.Context) (Message, error) {
-	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+	for pause := shortestPause; ; pause = sleep(ctx, pause) {
 		if msg, ok, err := r.TryNext(); ok || err != nil {
 			return msg, err
 		}
-		select {
-		case <-ctx.Done():
-			return Message{}, ctx.Err()
-		case <-time.After(pause):
+		if err := ctx.Err(); err != nil {
+			return Message{}, err
 		}
 	}
+}
+
+const shortestPause, longestPause = 50 * time.Microsecond, 20 * time.Millisecond
+
+// sleep waits for pause or until ctx ends, and returns the pause to take next.
+func sleep(ctx context.Context, pause time.Duration) time.Duration {
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
+	}
+	return min(2*pause, longestPause)
 }
 
 // All yields the messages up to the end of the queue. It stops after an error.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/chronq/chronq/cmd/qdump/internal/dump"
 	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/cmd/qdump/internal/screen"
+	"github.com/chronq/chronq/queue"
 )
 
 // checkChronicle refuses what dump cannot do with a Chronicle queue.
@@ -99,4 +101,15 @@ func printChronicleInfo(dir string, asJSON bool) error {
 		return cmp.Or(printf("%s", screen.Table("ll", append(rows, []string{"Tailers", "none named"}))), err)
 	}
 	return cmp.Or(printf("%s\n%s", screen.Table("ll", rows), screen.Table("lrr", tailers)), err)
+}
+
+// chronicleAdvice says what to do about err, which came from giving a Chronicle queue to a command.
+func chronicleAdvice(err error, dir string) string {
+	if damage, ok := errors.AsType[*queue.DamageError](err); ok && damage.Next > damage.First {
+		return fmt.Sprintf("To go on behind the damage, and do without what it hides, add --from %d.", damage.Next)
+	}
+	if _, openErr := chronicle.Info(dir); openErr == nil && errors.Is(err, queue.ErrNoQueue) {
+		return fmt.Sprintf("That is a Chronicle queue, which only dump, info and import read.\nCopy it into chronq with 'qdump import %s DIR'.", quote(dir))
+	}
+	return ""
 }
