@@ -4,9 +4,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/internal/testq"
@@ -40,6 +42,78 @@ func TestNamedTailerResumesAfterItsCommit(t *testing.T) {
 
 	testq.Expect(t, testq.Tailer(t, dir, tailer.Named("другой")), 0, 300)
 	require.ErrorContains(t, testq.Tailer(t, dir).Commit(), "without a name")
+}
+
+func TestWorkersCommitWhileTheTailerWaits(t *testing.T) {
+	const count = 300
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir, small)
+	r := testq.Tailer(t, dir, tailer.Named("a"))
+	work := make(chan queue.Position, count)
+	var reading, working sync.WaitGroup
+	reading.Go(func() {
+		for msg, err := range r.Follow(t.Context()) {
+			if err != nil {
+				assert.ErrorIs(t, err, queue.ErrClosed)
+			} else if work <- msg.Position(); msg.Index == count-1 {
+				close(work)
+			}
+		}
+	})
+	var last queue.Position
+	for range 4 {
+		working.Go(func() {
+			for p := range work {
+				if assert.NoError(t, r.CommitThrough(p)); p.Index == count-1 {
+					last = p
+				}
+			}
+		})
+	}
+	testq.Fill(t, a, count)
+	working.Wait()
+	require.NoError(t, r.CommitThrough(last))
+	assert.EqualValues(t, count, testq.Info(t, dir).Tailers[0].Next)
+	require.NoError(t, r.Close())
+	reading.Wait()
+	require.ErrorIs(t, r.CommitThrough(last), queue.ErrClosed)
+}
+
+func TestTheZeroPositionIsTheStart(t *testing.T) {
+	dir := t.TempDir()
+	testq.Write(t, dir, 300, small)
+	for _, trimmed := range []bool{false, true} {
+		if trimmed {
+			require.NoError(t, os.Remove(testq.Segments(t, dir)[0]))
+		}
+		first := testq.Info(t, dir).First
+		r := testq.Tailer(t, dir, tailer.Named("a"))
+		require.NoError(t, r.MoveToEnd())
+		require.NoError(t, r.Commit())
+		require.NoError(t, r.CommitThrough(queue.Position{}))
+		require.NoError(t, r.MoveAfter(queue.Position{}))
+		testq.Expect(t, r, first, 300)
+		require.NoError(t, r.Close())
+		r = testq.Tailer(t, dir, tailer.Named("a"))
+		testq.Expect(t, r, first, 300)
+		require.NoError(t, r.Close())
+	}
+}
+
+func TestACommitThatWouldHideARewindFails(t *testing.T) {
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 10)
+	r := testq.Tailer(t, dir, tailer.Named("a"))
+	msg, _, err := r.TryNext()
+	require.NoError(t, err)
+	require.NoError(t, r.MoveAfter(queue.Position{Epoch: msg.Epoch, Index: 20}))
+	rewind := &queue.RewindError{From: 10}
+	assert.Equal(t, rewind, r.Commit())
+	assert.Equal(t, rewind, r.CommitThrough(msg.Position()))
+	_, _, err = r.TryNext()
+	assert.Equal(t, rewind, err)
+	require.NoError(t, r.Commit())
+	assert.EqualValues(t, 10, testq.Info(t, dir).Tailers[0].Next)
 }
 
 func TestANameCannotEscape(t *testing.T) {

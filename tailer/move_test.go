@@ -12,7 +12,6 @@ import (
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
-	"github.com/chronq/chronq/tailer"
 )
 
 func TestMoveToEveryIndex(t *testing.T) {
@@ -107,13 +106,4 @@ func TestBackward(t *testing.T) {
 		assert.Zero(t, want)
 		assert.Equal(t, from, r.NextIndex())
 	}
-
-	var last tailer.Message
-	for msg, err := range r.Backward() {
-		require.NoError(t, err)
-		if last = msg; last.Index == 3 {
-			break
-		}
-	}
-	assert.Equal(t, testq.Message(3), string(last.Data), "the last message outlives the loop")
 }

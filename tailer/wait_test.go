@@ -3,14 +3,12 @@ package tailer_test
 import (
 	"context"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
@@ -88,18 +86,10 @@ func TestCloseWhileReading(t *testing.T) {
 	}
 }
 
-// The bell is odd while a tailer sleeps, and each ring adds one.
 func TestOnlyASleepingTailerCostsTheAppenderACall(t *testing.T) {
-	if !sys.HasFutex {
-		t.Skip("tailers poll on this system")
-	}
+	needFutex(t)
 	dir := testq.Dir(t)
 	a := testq.Appender(t, dir)
-	bell := func() byte {
-		b, err := os.ReadFile(filepath.Join(dir, "wake"))
-		require.NoError(t, err)
-		return b[0]
-	}
 	waitFor := func(r *tailer.Tailer, timeout time.Duration) error {
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		defer cancel()
@@ -109,18 +99,18 @@ func TestOnlyASleepingTailerCostsTheAppenderACall(t *testing.T) {
 	for _, opt := range []tailer.Option{tailer.Poll(time.Millisecond), tailer.BusySpin()} {
 		require.ErrorIs(t, waitFor(testq.Tailer(t, dir, opt), 5*time.Millisecond), context.DeadlineExceeded)
 	}
-	assert.Zero(t, bell())
+	assert.Zero(t, wakeWord(t, dir))
 
 	r, done := testq.Tailer(t, dir), make(chan error)
 	go func() { done <- waitFor(r, time.Minute) }()
-	require.Eventually(t, func() bool { return bell() == 1 }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return wakeWord(t, dir) == 1 }, time.Minute, time.Millisecond)
 	testq.Fill(t, a, 1)
 	require.NoError(t, <-done)
 	testq.Fill(t, a, 1)
-	rung := bell()
+	woken := wakeWord(t, dir)
 	testq.Fill(t, a, 100)
-	assert.Contains(t, []byte{2, 4}, rung)
-	assert.Equal(t, rung, bell())
+	assert.Contains(t, []byte{2, 4}, woken)
+	assert.Equal(t, woken, wakeWord(t, dir))
 }
 
 func TestAQueueThatWasReplacedIsAnError(t *testing.T) {
@@ -137,6 +127,7 @@ func TestAQueueThatWasReplacedIsAnError(t *testing.T) {
 
 func TestWaitingInADeletedQueueIsAnError(t *testing.T) {
 	eachWayToWait(t, func(t *testing.T, opts ...tailer.Option) {
+		t.Parallel()
 		dir := t.TempDir()
 		a := testq.Appender(t, dir)
 		r := testq.Tailer(t, dir, opts...)

@@ -78,7 +78,12 @@ func (w WakeWord) Wake() {
 
 // arm asks to be woken, and returns the value that the word keeps until then.
 func (w WakeWord) arm() (armed uint32, err error) {
-	err = sys.Guard(func() { armed = atomic.OrUint32(w.word, 1) | 1 })
+	for err == nil {
+		if err = sys.Guard(func() { armed = atomic.LoadUint32(w.word) }); err != nil || armed&1 != 0 {
+			break
+		}
+		err = sys.FutexSetLowBit(w.word)
+	}
 	return armed, err
 }
 

@@ -34,3 +34,18 @@ func identify(fd int, path string) (fileID, error) {
 	}
 	return fileID{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}, nil
 }
+
+// FutexSetLowBit sets the lowest bit of *word, atomically. The kernel does the store, so the page fault that it may take,
+// which lasts for as long as a file system is frozen, does not hold up Go's garbage collector.
+func FutexSetLowBit(word *uint32) error {
+	const futexWakeOp = 5
+	const orOneAndWakeNobody = 2<<28 | 1<<12 | 0<<24 | 0xfff // the last two: wake only if the old value was -1
+	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&unusedFutex)), futexWakeOp, 0, 0, uintptr(unsafe.Pointer(word)), orOneAndWakeNobody)
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// unusedFutex is for the argument of FUTEX_WAKE_OP that names whom to wake.
+var unusedFutex uint32

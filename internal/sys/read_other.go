@@ -2,7 +2,10 @@
 
 package sys
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // FutexWaitTagged sleeps until the timeout.
 func FutexWaitTagged(_ *uint32, _, _ uint32, timeout time.Duration) { time.Sleep(timeout) }
@@ -11,3 +14,6 @@ func FutexWaitTagged(_ *uint32, _, _ uint32, timeout time.Duration) { time.Sleep
 func FutexWakeTagged(*uint32, uint32) {}
 
 func identify(fd int, path string) (fileID, error) { return identifyByStat(fd, path) }
+
+// FutexSetLowBit is not needed where tailers poll.
+func FutexSetLowBit(*uint32) error { return errors.ErrUnsupported }
