@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"encoding/binary"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -103,7 +104,8 @@ func TestBatching(t *testing.T) {
 			assert.Equal(t, queue.Position{Epoch: uint64(start.UnixMilli()), Index: uint64(i)}, b.Messages[i].Position)
 			assert.Equal(t, after, b.Messages[i].Time.Sub(start))
 		}
-		assert.NotEqual(t, newTestSink(t, r).salt, b.Messages[0].Salt)
+		assert.NotEqual(t, newTestSink(t, r).identity.queue, b.Queue)
+		assert.Equal(t, binary.LittleEndian.Uint64(b.Queue[:]), b.Messages[0].Salt)
 	})
 }
 
@@ -170,7 +172,7 @@ func TestMemoryLimit(t *testing.T) {
 		synctest.Wait()
 		capacity := 0
 		for b := s.head; b != nil; b = b.next {
-			capacity += cap(b.data)
+			capacity += cap(b.Data)
 		}
 		assert.Less(t, capacity, s.memoryLimit*3/2)
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/sink/internal/delivery"
 )
 
 func TestFlush(t *testing.T) {
@@ -88,7 +89,7 @@ func TestClose(t *testing.T) {
 		ctx, cancel := context.WithTimeout(bg, time.Second)
 		defer cancel()
 		require.ErrorContains(t, s.Close(ctx), "gave up 3 messages")
-		assert.Equal(t, time.Second+grace, time.Since(r.start))
+		assert.Equal(t, time.Second+delivery.Grace, time.Since(r.start))
 		assert.Equal(t, []string{"a", "b", "c"}, lost.all())
 
 		close(release)
@@ -148,7 +149,7 @@ func runAtRandom(t *testing.T, seed uint64) Stats {
 	r := record(func(ctx context.Context, _ Batch) error {
 		assert.False(t, sending.Swap(true), "two batches at once")
 		defer sending.Store(false)
-		if !sleep(ctx, nil, time.Duration(moods.IntN(20))*ms) {
+		if !delivery.Sleep(ctx, nil, time.Duration(moods.IntN(20))*ms) {
 			return ctx.Err()
 		}
 		if moods.IntN(10) >= failing {

@@ -3,61 +3,44 @@ package sink
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"time"
 
 	"github.com/chronq/chronq/appender"
-	"github.com/chronq/chronq/sink/internal/backoff"
+	"github.com/chronq/chronq/sink/internal/delivery"
+	"github.com/chronq/chronq/sink/internal/forward"
 )
 
+// config is the result of a constructor's options.
 type config struct {
 	scope scope
 	given map[string]bool // by the option's name
-
-	batching     batching
-	schedule     schedule
-	meter        meter
-	refusalLimit int
-	logger       *slog.Logger
-	listener     Listener
-	onStall      func(Stall)
+	delivery.Config
 
 	memoryLimit    int
 	stepped        bool
 	appender       []appender.Option
 	bufferedWrites bool
 
-	resendQueue  bool
-	priority     Priority
-	resendField  string
+	forward      forward.Config
 	resendTarget Target
-	deadLetters  string
-	catchUpRate  int
-	durableOnly  bool
 }
 
 var scopeNames = map[scope]string{forOpen: "a sink into a queue", forNew: "a sink into a Target", forForwarder: "a forwarder"}
 
 // configure applies opts to the defaults of one constructor.
 func configure(s scope, opts []Option) (*config, error) {
-	c := &config{
-		scope:    s,
-		given:    map[string]bool{},
-		batching: batching{maxCount: 1000, maxBytes: 1 << 20, buffering: 200 * time.Millisecond},
-		schedule: schedule{
-			waits:     backoff.Waits{First: 200 * time.Millisecond, Floor: 500 * time.Millisecond, Ceiling: 30 * time.Second, Jitter: true},
-			retryTime: forever,
-		},
-		meter:        meter{maxPending: 100_000},
-		refusalLimit: 10,
-		memoryLimit:  16 << 20,
-	}
+	c := &config{scope: s, given: map[string]bool{}, memoryLimit: 16 << 20, Config: delivery.Config{
+		Batching:     delivery.Batching{MaxCount: 1000, MaxBytes: 1 << 20, Buffering: 200 * time.Millisecond},
+		Schedule:     delivery.DefaultSchedule(),
+		Meter:        delivery.Meter{MaxPending: 100_000},
+		RefusalLimit: 10,
+	}}
 	switch s {
 	case forOpen:
-		c.batching = batching{maxCount: math.MaxInt, maxBytes: 64 << 10}
+		c.Batching = delivery.Batching{MaxCount: math.MaxInt, MaxBytes: 64 << 10}
 	case forForwarder:
-		c.meter.maxPending = 0 // a deep backlog on disk is normal
+		c.Meter.MaxPending = 0 // a deep backlog on disk is normal
 	}
 	for _, o := range opts {
 		switch {
@@ -71,8 +54,8 @@ func configure(s scope, opts []Option) (*config, error) {
 		o.apply(c)
 		c.given[o.name] = true
 	}
-	if c.meter.noProgressFor == 0 {
-		c.meter.noProgressFor = 10*time.Second + min(c.batching.buffering, forever/2)
+	if c.Meter.NoProgressFor == 0 {
+		c.Meter.NoProgressFor = 10*time.Second + min(c.Batching.Buffering, delivery.Forever/2)
 	}
 	return c, c.check()
 }
@@ -80,21 +63,22 @@ func configure(s scope, opts []Option) (*config, error) {
 // check refuses an option that others leave without effect.
 func (c *config) check() error {
 	for _, rule := range []struct {
-		option string
-		idle   bool
-		when   string
+		option  string
+		useless bool
+		when    string
 	}{
-		{"WithEagerFirst", c.batching.buffering == 0, "without a buffering time"},
-		{"WithOnEmpty", c.batching.buffering == 0, "without a buffering time"},
+		{"WithEagerFirst", c.Batching.Buffering == 0, "without a buffering time"},
+		{"WithOnEmpty", c.Batching.Buffering == 0, "without a buffering time"},
 		{"WithEagerFirst", c.stepped, "without a worker"},
 		{"WithOnEmpty", c.stepped, "without a worker"},
 		{"WithBufferingTime", c.stepped, "without a worker"},
 		{"WithMemoryLimit", c.given["WithUnboundedMemory"], "with unbounded memory"},
-		{"WithResendPriority", !c.resendQueue, "without the resend queue"},
-		{"WithDeadLetters", c.refusalLimit == 0, "with a refusal limit of 0"},
-		{"WithListener", c.refusalLimit == 0 && c.scope == forForwarder, "with a refusal limit of 0"},
+		{"WithResendPriority", !c.forward.ResendQueue, "without the resend queue"},
+		{"WithDeadLetters", c.RefusalLimit == 0, "with a refusal limit of 0"},
+		{"WithDeadLetterRetention", c.RefusalLimit == 0, "with a refusal limit of 0"},
+		{"WithListener", c.RefusalLimit == 0 && c.scope == forForwarder, "with a refusal limit of 0"},
 	} {
-		if rule.idle && c.given[rule.option] {
+		if rule.useless && c.given[rule.option] {
 			return fmt.Errorf("sink: %s has no effect %s", rule.option, rule.when)
 		}
 	}

@@ -2,57 +2,45 @@ package sink
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"time"
 
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/sink/internal/delivery"
 )
 
+// These count against the memory limit, beside the messages and their lengths.
 const (
-	stampBytes  = 8   // for a message's time
-	bundleBytes = 256 // for a bundle's own fields
+	stampBytes = 8   // a message's time
+	batchBytes = 256 // the fields of a batch
 )
 
-// bundle is a parcel in a Sink's memory.
-type bundle struct {
-	parcel
-	quick   int             // data may grow to this length with nothing else to check or do
-	stamps  []time.Duration // each message's time after oldest; none on the way into a queue
-	next    *bundle
-	written *outcome // awaited by Write
-	flushed *outcome // awaited by Flush
+// pendingBatch holds accepted messages until they are delivered.
+type pendingBatch struct {
+	delivery.Pending
+	fastLimit int             // Data may grow to this length with no other check
+	stamps    []time.Duration // how long after Oldest each message was accepted, if the sink keeps that
+	next      *pendingBatch
+	written   *result // what callers of Write wait for
+	flushed   *result // what callers of Flush wait for
 }
 
 // Emit accepts a copy of msg. It waits only when there is no room, and then until ctx ends.
 // An error means that the message was not accepted.
-func (s *Sink) Emit(ctx context.Context, msg []byte) error {
-	if s.report.logging.Load() && s.report.divert(msg) {
+func (s *Sink) Emit(ctx context.Context, msg []byte) (err error) {
+	if s.report.DivertOwnLine(msg) {
 		return nil
 	}
-	if !s.gate.tryLock() {
-		s.gate.waitInLine()
+	if !s.mu.TryLock() {
+		s.mu.Lock()
 	}
-	// This is accept for the usual message, spelled out because its calls and checks cost as much as the copy.
-	if b := s.open; b != nil {
-		at := len(b.data)
-		if end := at + prefixBytes + len(msg); end <= b.quick && b.count+1 < s.batching.maxCount {
-			b.data = b.data[:end]
-			b.count++
-			s.held += end - at
-			s.gate.accepted++
-			room := b.data[at:]
-			binary.LittleEndian.PutUint32(room, uint32(len(msg)))
-			copy(room[prefixBytes:], msg)
-			if at^end >= claimBytes {
-				claim(&room[0])
-			}
-			s.gate.unlock()
-			return nil
-		}
+	if b := s.open; s.fitsFast(b, msg) {
+		s.addFast(b, msg)
+	} else {
+		err = s.accept(ctx, msg)
 	}
-	err := s.accept(ctx, msg)
-	s.gate.unlock()
+	s.mu.Unlock()
 	return err
 }
 
@@ -61,127 +49,166 @@ func (s *Sink) TryEmit(msg []byte) error {
 	return s.Emit(noWait, msg)
 }
 
+// noWait is the context of a caller that does not wait for room.
+var noWait context.Context = noWaitContext{context.Background()}
+
+type noWaitContext struct{ context.Context }
+
 // EmitAll is Emit for each of msgs in turn, at a lower cost. It returns how many were accepted,
 // which is fewer than all only with an error. Other goroutines' messages may come between them.
 func (s *Sink) EmitAll(ctx context.Context, msgs [][]byte) (accepted int, err error) {
+	const perLock = 256 // then the worker gets a chance at the lock
 	for accepted < len(msgs) && err == nil {
-		s.gate.lock()
-		for end := min(accepted+256, len(msgs)); accepted < end && err == nil; { // and then the worker gets a turn
-			if n := s.acceptQuickly(msgs[accepted:end]); n > 0 {
-				accepted += n
-			} else if err = s.accept(ctx, msgs[accepted]); err == nil {
-				accepted++
+		s.mu.Lock()
+		for _, msg := range msgs[accepted:min(accepted+perLock, len(msgs))] {
+			if b := s.open; s.fitsFast(b, msg) {
+				s.addFast(b, msg)
+			} else if err = s.accept(ctx, msg); err != nil {
+				break
 			}
+			accepted++
 		}
-		s.gate.unlock()
+		s.mu.Unlock()
 	}
 	return accepted, err
 }
 
-// acceptQuickly adds to the open bundle as many of msgs as need nothing else done, and returns that number.
-func (s *Sink) acceptQuickly(msgs [][]byte) (n int) {
-	b := s.open
-	if b == nil {
-		return 0
-	}
-	data := b.data
-	for most := min(len(msgs), s.batching.maxCount-1-b.count); n < most && len(data)+prefixBytes+len(msgs[n]) <= b.quick; n++ {
-		data = append(binary.LittleEndian.AppendUint32(data, uint32(len(msgs[n]))), msgs[n]...)
-	}
-	s.held += len(data) - len(b.data)
-	s.gate.accepted += uint64(n)
-	b.data, b.count = data, b.count+n
-	return n
+// fitsFast reports whether msg can join the open batch b without reaching any limit.
+func (s *Sink) fitsFast(b *pendingBatch, msg []byte) bool {
+	return b != nil && len(b.Data)+packed.PrefixSize+len(msg) <= b.fastLimit && b.Count+1 < s.batching.MaxCount
 }
 
-// accept adds msg to the open bundle. It is called with the gate locked, and unlocks it while it waits.
+// addFast adds msg to b and counts it. The compiler inlines it and fitsFast, whose calls would cost as much as the copy.
+func (s *Sink) addFast(b *pendingBatch, msg []byte) {
+	b.Add(msg)
+	s.held += packed.PrefixSize + len(msg)
+	s.stats.Accepted++
+}
+
+// accept adds msg to the open batch, and checks every limit. The caller holds mu, which is released during a wait for room.
 func (s *Sink) accept(ctx context.Context, msg []byte) error {
-	b, need := s.open, len(msg)+s.overhead
-	if b == nil || len(msg) > queue.MaxMessageSize || !s.batching.fits(&b.parcel, msg) ||
-		need > s.memoryLimit-s.held || len(s.waiters) > 0 {
-		if err := s.makeRoom(ctx, msg); err != nil {
-			return err
-		}
-		b = s.open
-	}
-	b.add(msg)
-	s.held += need
-	s.gate.accepted++
-	if s.target != nil {
-		b.stamps = append(b.stamps, time.Since(b.oldest))
-	} else if len(s.waiters) == 0 {
-		b.quick = min(cap(b.data), s.batching.maxBytes-1, queue.MaxMessageSize, len(b.data)+min(s.memoryLimit-s.held, cap(b.data)))
-	}
-	if s.batching.full(&b.parcel) {
-		s.batching.eager = false
-		s.sizeHint = len(b.data)
-		s.seal()
-	}
-	return nil
-}
-
-// makeRoom sees to it that there is an open bundle and that msg fits both in it and in memory.
-func (s *Sink) makeRoom(ctx context.Context, msg []byte) error {
 	if !s.closing.IsZero() {
 		return errClosed
 	}
 	if len(msg) > queue.MaxMessageSize {
 		return fmt.Errorf("sink: a message of %d bytes is %w: the limit is %d", len(msg), queue.ErrTooLarge, queue.MaxMessageSize)
 	}
-	if need := len(msg) + s.overhead + bundleBytes; len(s.waiters) > 0 || !s.hasRoom(need) {
-		if err := s.waitForRoom(ctx, need); err != nil {
+	if s.blocked || !s.hasRoomFor(msg) {
+		if err := s.waitForRoom(ctx, msg); err != nil {
 			return err
 		}
 	}
-	if s.open != nil && !s.batching.fits(&s.open.parcel, msg) {
-		s.sizeHint = len(s.open.data)
-		s.seal()
+	if !s.fitsOpen(msg) {
+		s.openBatch()
 	}
-	if s.open == nil {
-		s.openBundle()
+	b := s.open
+	s.addFast(b, msg)
+	if s.stamped {
+		b.stamps = append(b.stamps, time.Since(b.Oldest))
+		s.held += stampBytes
+	} else {
+		b.fastLimit = min(s.batching.MaxBytes-1, queue.MaxMessageSize, len(b.Data)+min(s.memoryLimit-s.held, queue.MaxMessageSize))
+	}
+	if s.batching.Full(&b.Pending) {
+		s.batching.Eager, s.sizeHint = false, len(b.Data)
+		s.seal()
 	}
 	return nil
 }
 
-func (s *Sink) openBundle() {
-	b := s.nextBundle.Swap(nil)
+func (s *Sink) fitsOpen(msg []byte) bool {
+	return s.open != nil && s.batching.Fits(&s.open.Pending, msg)
+}
+
+// hasRoomFor reports whether msg stays within the memory limit. An empty sink takes a message of any size.
+func (s *Sink) hasRoomFor(msg []byte) bool {
+	need := packed.PrefixSize + len(msg)
+	if s.stamped {
+		need += stampBytes
+	}
+	if !s.fitsOpen(msg) {
+		need += batchBytes
+	}
+	return need <= s.memoryLimit-s.held || s.held == 0
+}
+
+// waitForRoom returns nil once there is room for msg. Producers get room in the order in which
+// they began to wait, which keeps small messages from starving a large one.
+func (s *Sink) waitForRoom(ctx context.Context, msg []byte) error {
+	// The open batch cannot fill up, so it need not wait out the buffering time. But behind
+	// another batch, sealing it would gain nothing and waste the rest of its buffer.
+	if s.open == s.head {
+		s.seal()
+	}
+	if ctx == noWait {
+		s.stats.Refused++
+		return ErrFull
+	}
+	s.mu.Unlock()
+	select {
+	case s.roomLine <- struct{}{}: // a channel serves its senders first come, first served
+		s.mu.LockFirst()
+	case <-ctx.Done():
+		s.mu.Lock()
+		return ctx.Err()
+	}
+	defer func() { <-s.roomLine }()
+	for s.closing.IsZero() {
+		if s.hasRoomFor(msg) {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if s.open != nil {
+			s.open.fastLimit = 0 // so that other producers notice that they must wait
+		}
+		s.blocked = true
+		s.wakeIfAsleep()
+		s.mu.Unlock()
+		delivery.Sleep(ctx, s.roomFreed, delivery.Forever)
+		s.mu.LockFirst()
+		s.blocked = false
+	}
+	return errClosed
+}
+
+// openBatch adds an empty batch to the list. The one that was open, if any, is full.
+func (s *Sink) openBatch() {
+	if s.open != nil {
+		s.sizeHint = len(s.open.Data)
+	}
+	b := s.spare.Swap(nil)
 	if b == nil {
-		b, _ = s.spare.Get().(*bundle)
+		b, _ = s.spares.Get().(*pendingBatch)
 	}
 	if b == nil {
-		b = new(bundle)
-		b.data = make([]byte, 0, min(s.sizeHint+s.sizeHint/8, s.batching.maxBytes))
+		b = new(pendingBatch)
+		b.Data = make([]byte, 0, min(s.sizeHint+s.sizeHint/8, s.batching.MaxBytes))
 	}
-	b.first, b.oldest = s.gate.accepted, time.Now()
+	b.First, b.Oldest = s.stats.Accepted, time.Now()
 	if s.head == nil {
 		s.head = b
-		s.meter.begin(b.oldest)
-		s.report.watch.arm()
+		s.meter.Busy(b.Oldest)
+		s.report.Watch.Arm()
 	} else {
 		s.tail.next = b
 	}
 	s.open, s.tail = b, b
-	s.held += bundleBytes
-	s.rouse()
+	s.held += batchBytes
+	s.wakeIfAsleep()
 }
 
-// seal ends the open bundle, which makes it due.
+// seal ends the open batch, which makes it due.
 func (s *Sink) seal() {
 	s.open = nil
-	s.rouse()
+	s.wakeIfAsleep()
 }
 
-// rouse wakes the worker if it sleeps for want of a due bundle.
-func (s *Sink) rouse() {
+// wakeIfAsleep wakes the worker if it sleeps because no batch is due.
+func (s *Sink) wakeIfAsleep() {
 	if s.asleep {
 		s.asleep = false
-		s.wakeWorker()
-	}
-}
-
-func (s *Sink) wakeWorker() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
+		signal(s.wake)
 	}
 }

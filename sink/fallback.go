@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/chronq/chronq/sink/internal/delivery"
 )
 
 // Listener is told of messages that will not reach the target, and why: those that
@@ -20,12 +22,12 @@ type Listener func(b Batch, reason error) error
 // So a hung t costs Close one timeout, however many batches are left.
 func Fallback(t Target, timeout time.Duration) Listener {
 	var hung atomic.Int32
-	var restUntil time.Time
+	var failUntil time.Time
 	turn := make(chan struct{}, 1)
 	return func(b Batch, _ error) error {
 		turn <- struct{}{}
 		defer func() { <-turn }()
-		if hung.Load() > 0 || time.Now().Before(restUntil) {
+		if hung.Load() > 0 || time.Now().Before(failUntil) {
 			return errors.New("fallback: an earlier batch timed out")
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
@@ -38,11 +40,11 @@ func Fallback(t Target, timeout time.Duration) Listener {
 		go func() {
 			defer close(done)
 			defer hung.Add(-1)
-			err = guard("target", func() error { return t.Send(ctx, b) })
+			err = delivery.Guard("target", func() error { return t.Send(ctx, b) })
 		}()
-		returned := await(ctx, done, func() {})
+		returned := delivery.Await(ctx, done, func() {})
 		if ctx.Err() != nil && (!returned || err != nil) {
-			restUntil = time.Now().Add(timeout)
+			failUntil = time.Now().Add(timeout)
 		}
 		if !returned {
 			return fmt.Errorf("fallback: %w", ctx.Err())

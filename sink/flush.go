@@ -7,32 +7,32 @@ import (
 	"fmt"
 )
 
-// outcome is the result of something that several callers may wait for.
-type outcome struct {
+// result is the outcome of a delivery or a flush, which several callers may wait for.
+type result struct {
 	done    chan struct{}
 	err     error
-	callers int64
+	callers int
 }
 
-// join counts a caller in *o, which it makes if need be, and returns it.
-func join(o **outcome) *outcome {
-	if *o == nil {
-		*o = &outcome{done: make(chan struct{})}
+// join counts a caller in *r, which it makes if need be, and returns it.
+func join(r **result) *result {
+	if *r == nil {
+		*r = &result{done: make(chan struct{})}
 	}
-	(*o).callers++
-	return *o
+	(*r).callers++
+	return *r
 }
 
-func (o *outcome) finish(err error) {
-	if o != nil {
-		o.err = err
-		close(o.done)
+func (r *result) finish(err error) {
+	if r != nil {
+		r.err = err
+		close(r.done)
 	}
 }
 
-func (o *outcome) finished() bool {
+func (r *result) finished() bool {
 	select {
-	case <-o.done:
+	case <-r.done:
 		return true
 	default:
 		return false
@@ -46,31 +46,24 @@ func (o *outcome) finished() bool {
 // Once messages are given up, the next Flush to return says so, whoever emitted them.
 // During an outage Flush brings the next attempt forward, to the first retry wait after the last.
 func (s *Sink) Flush(ctx context.Context) error {
-	s.gate.lock()
+	s.mu.Lock()
 	if !s.closing.IsZero() {
-		s.gate.unlock()
+		s.mu.Unlock()
 		return errClosed
 	}
-	if s.queue != nil {
-		s.queue.group.flushing.Add(1)
-	}
-	var o *outcome
-	switch {
-	case s.tail != nil:
-		o = join(&s.tail.flushed)
+	var r *result
+	if s.tail == nil {
+		s.output.flush(join(&r))
+	} else {
+		r = join(&s.tail.flushed)
 		s.flushing = true
-		s.rouse()
+		s.wakeIfAsleep()
 		if s.failure != nil {
-			s.wakeWorker()
+			signal(s.wake) // it may retry sooner now
 		}
-	case s.queue != nil:
-		s.queue.group.add(join(&o))
 	}
-	s.gate.unlock()
-	if o == nil {
-		return s.withLoss(nil)
-	}
-	return s.withLoss(s.wait(ctx, o))
+	s.mu.Unlock()
+	return s.withLoss(s.wait(ctx, r))
 }
 
 // withLoss adds to err that messages were given up, if no caller has been told yet.
@@ -99,67 +92,39 @@ func (s *Sink) Write(p []byte) (int, error) {
 	if cut {
 		msg = bytes.TrimSuffix(msg, []byte("\r"))
 	}
-	if s.report.logging.Load() && s.report.divert(msg) {
+	if s.report.DivertOwnLine(msg) {
 		return len(p), nil
 	}
-	s.gate.lock()
+	s.mu.Lock()
 	if err := s.accept(context.Background(), msg); err != nil {
-		s.gate.unlock()
+		s.mu.Unlock()
 		return 0, err
 	}
 	if !s.writeWaits {
-		s.gate.unlock()
+		s.mu.Unlock()
 		return len(p), nil
 	}
-	if err := s.failure; err != nil && !s.stepped {
-		s.gate.unlock()
+	if err := s.failure; err != nil && s.stepper == nil {
+		s.mu.Unlock()
 		return len(p), err
 	}
-	o := join(&s.tail.written)
-	s.rouse()
-	s.gate.unlock()
-	return len(p), s.wait(context.Background(), o)
+	r := join(&s.tail.written)
+	s.wakeIfAsleep()
+	s.mu.Unlock()
+	return len(p), s.wait(context.Background(), r)
 }
 
-// wait waits for o. Without a worker it does the delivering itself.
-func (s *Sink) wait(ctx context.Context, o *outcome) error {
-	for s.stepped && !o.finished() && ctx.Err() == nil {
-		if n, err := s.Step(ctx); n == 0 && !IsPermanent(err) {
-			break // what happens to o is settled, or is up to Close
+// wait returns the error of r, or that of ctx if it ends first.
+func (s *Sink) wait(ctx context.Context, r *result) error {
+	if s.stepper != nil {
+		s.stepper.stepUntil(ctx, r)
+	}
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+		if !r.finished() {
+			return ctx.Err()
 		}
 	}
-	select {
-	case <-o.done:
-		return o.err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// Step makes one attempt on the oldest batch of a sink made [WithoutWorker], and returns how many messages
-// it delivered. It returns 0 and nil when the sink is empty. It waits neither for a batch to fill nor after a failure.
-func (s *Sink) Step(ctx context.Context) (delivered int, err error) {
-	if !s.stepped {
-		return 0, errors.New("sink: Step needs a sink made WithoutWorker")
-	}
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	}
-	s.gate.lockFirst()
-	b, closed := s.head, !s.closing.IsZero()
-	if b == s.open {
-		s.seal()
-	}
-	s.gate.unlock()
-	switch {
-	case closed:
-		return 0, errClosed
-	case b == nil:
-		return 0, nil
-	}
-	delivered, _, err = s.loop.attempt(ctx, &b.parcel)
-	return delivered, err
+	return r.err
 }

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
@@ -75,18 +78,24 @@ func (q *feed) catchUp(target Target, opts ...Option) ForwarderStats {
 	return f.Stats()
 }
 
+// saved returns the position as it is in the forwarder's file.
+func (q *feed) saved() layout.Saved {
+	data, err := os.ReadFile(filepath.Join(q.dir, "tailers", "f.pos"))
+	assert.NoError(q.t, err)
+	saved, _, err := layout.ParseSaved(data)
+	assert.NoError(q.t, err)
+	return saved
+}
+
 // run starts f, and returns a function that closes it.
 func (q *feed) run(f *Forwarder) (stop func()) {
 	done := make(chan error, 1)
 	go func() { done <- f.Run(bg) }()
-	eventually(q.t, "it runs", func() bool {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		return f.running != nil
-	})
 	return func() {
 		require.NoError(q.t, f.Close(q.timeout()))
-		require.NoError(q.t, <-done)
+		if err := <-done; !errors.Is(err, queue.ErrClosed) { // Close came before Run
+			require.NoError(q.t, err)
+		}
 	}
 }
 
@@ -122,7 +131,7 @@ func TestForwardingInOrderAcrossRestarts(t *testing.T) {
 	for _, c := range r.calls() {
 		assert.False(t, c.Resent)
 		assert.Equal(t, q.a.ID(), c.Queue)
-		assert.LessOrEqual(t, len(strings.Join(c.texts(), ""))+prefixBytes*len(c.Messages), 500)
+		assert.LessOrEqual(t, len(strings.Join(c.texts(), ""))+packed.PrefixSize*len(c.Messages), 500)
 		for _, got := range c.Messages {
 			m, _, err := reader.TryNext()
 			require.NoError(t, err)
@@ -438,9 +447,14 @@ func TestRetentionRespectsTheLowestLane(t *testing.T) {
 
 func TestCloseLeavesADeepBacklogInTheQueue(t *testing.T) {
 	q, r := newFeed(t), record(nil)
-	q.count(50 * readAheadFrom)
-	f := q.forwarder(r, WithBatchSize(readAheadFrom))
-	r.set(func(context.Context, Batch) error { <-f.closing.Done(); return nil })
+	q.count(5000)
+	f := q.forwarder(r, WithBatchSize(100)) // large enough to be read ahead
+	r.set(func(context.Context, Batch) error {
+		for !errors.Is(f.Run(bg), queue.ErrClosed) { // until Close has begun
+			time.Sleep(ms)
+		}
+		return nil
+	})
 	stop := q.run(f)
 	eventually(t, "it has begun", func() bool { return f.Stall().Since > 0 })
 	stop()
@@ -479,9 +493,47 @@ func TestAForwardersPlaceFromVersion1(t *testing.T) {
 	q, live, late := &feed{t: t, dir: testq.Dir(t)}, record(nil), record(nil)
 	require.NoError(t, os.CopyFS(q.dir, os.DirFS("testdata/v1")))
 	f := q.forwarder(live, WithResendQueue(), WithResendTarget(late))
-	assert.Equal(t, []int{2, 1}, []int{f.lanes.routes[usualWay].refusals, f.lanes.routes[resendWay].refusals})
+	assert.Equal(t, [2]uint32{2, 1}, q.saved().Refusals)
 	require.NoError(t, f.CatchUp(q.timeout()))
 	assert.Equal(t, "[1,2] [3,4] [7]", lanesOf(late))
 	assert.Empty(t, live.calls())
 	assert.Equal(t, []string{"0", "6", "bad"}, testq.ReadAll(t, f.DeadLetterDir()))
+}
+
+func TestAQueueThatIsReplacedEndsTheRun(t *testing.T) {
+	for name, answer := range map[string]TargetFunc{"idle": nil, "in an outage": down} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			q, r := newFeed(t), record(answer)
+			q.append("old")
+			require.NoError(t, q.a.Close())
+			f, done := q.forwarder(r, WithBufferingTime(0), WithRetry(time.Hour, time.Hour, time.Hour)), make(chan error, 1)
+			go func() { done <- f.Run(q.timeout()) }()
+			eventually(t, "it has tried", func() bool { return len(r.calls()) > 0 })
+			require.NoError(t, os.Rename(q.dir, q.dir+".old"))
+			testq.Write(t, q.dir, 10)
+
+			err := <-done
+			require.ErrorIs(t, err, queue.ErrNoQueue)
+			require.ErrorContains(t, err, "moved")
+			assert.Equal(t, err, f.Stats().Err)
+			require.ErrorIs(t, f.Run(q.timeout()), queue.ErrNoQueue)
+			assert.Equal(t, []string{"old"}, r.all())
+		})
+	}
+}
+
+func TestDeadLettersCanBeBounded(t *testing.T) {
+	q := newFeed(t)
+	large := strings.Repeat("x", 100<<10)
+	q.append(slices.Repeat([]string{large}, 40)...)
+	limit := roll.Retention{MaxBytes: 2 << 20}
+	assert.EqualValues(t, 40, q.catchUp(refuse(large), WithRefusalLimit(100), WithDeadLetterRetention(limit)).DeadLettered)
+	dead := filepath.Join(q.dir, "dead", "f")
+	kept := len(testq.ReadAll(t, dead))
+	assert.True(t, kept > 5 && kept <= 20, "%d letters of 100 KiB within 2 MiB", kept)
+
+	limit.MaxBytes /= 2
+	q.catchUp(record(nil), WithDeadLetterRetention(limit))
+	assert.Less(t, len(testq.ReadAll(t, dead)), kept, "a limit applies without a new refusal")
 }

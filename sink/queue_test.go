@@ -157,7 +157,7 @@ func TestTheQuickPathsKeepTheLimits(t *testing.T) {
 	}
 	for _, limit := range []Option{WithBatchSize(300), WithBatchBytes(300 * 8)} {
 		dir := testq.Dir(t)
-		s := openTestSink(t, dir, limit, WithoutWorker(), WithMemoryLimit(990*8+4*bundleBytes))
+		s := openTestSink(t, dir, limit, WithoutWorker(), WithMemoryLimit(990*8+4*batchBytes))
 		for range 2 {
 			emit(t, s, numbers(1000, 1400)...)
 			n, err := s.EmitAll(cancelled(), msgs[400:])
@@ -315,6 +315,6 @@ func TestTheAppendersLogGoesTheSameWay(t *testing.T) {
 	broken.Store(true)
 	emit(t, s, "a")
 	eventually(t, "the failed sync is logged", func() bool { return strings.Contains(log.String(), "input/output error") })
-	assert.Contains(t, log.String(), "sink="+string(s.report.tag))
+	assert.Regexp(t, "input/output error.* sink=[0-9a-f]{16}", log.String())
 	broken.Store(false)
 }

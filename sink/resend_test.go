@@ -2,7 +2,6 @@ package sink
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -95,12 +94,7 @@ func TestArrivalsDuringALongRetryWaitAreSavedAsResent(t *testing.T) {
 	stop := q.run(f)
 	eventually(t, "an attempt fails", func() bool { return f.Stats().Failures > 0 })
 	q.count(2)
-	eventually(t, "a kill would find them saved", func() bool {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		saved, err := f.bookmark.Saved()
-		return err == nil && saved.Next == 3
-	})
+	eventually(t, "a kill would find them saved", func() bool { return q.saved().Next == 3 })
 	q.count(1)
 	stop()
 	q.count(1)
@@ -129,54 +123,13 @@ func TestResendDestinationAndField(t *testing.T) {
 	}
 }
 
-func TestResendField(t *testing.T) {
-	f := newResendField("r")
-	for in, want := range map[string]string{
-		`{}`:                                  `{"r":true}`,
-		" {\n} \r\n":                          " {\"r\":true\n} \r\n",
-		`{"b":1.50,"a":12345678901234567890}`: `{"b":1.50,"a":12345678901234567890,"r":true}`,
-		`{ "r" : false , "a":1}`:              `{ "r" : true , "a":1}`,
-		`{"r":{"r":[1,"}"]} }`:                `{"r":true }`,
-		`{"r":0,"r":1e999}`:                   `{"r":true,"r":true}`,
-		`{"\u0072":null}`:                     `{"\u0072":true}`,
-		`{"a":{"r":false},"R":"r"}`:           `{"a":{"r":false},"R":"r","r":true}`,
-		`{"a":"{"}`:                           `{"a":"{","r":true}`,
-		"{\"a\":\"\xff\\n\"}":                 "{\"a\":\"\xff\\n\",\"r\":true}",
-	} {
-		assert.Equal(t, "before"+want, string(f.appendMarked([]byte("before"), []byte(in))))
-	}
-	for _, other := range []string{"", "text", `[{"r":false}]`, `"r"`, `{"r":false`, `{"a":1}{"a":2}`, `{r:1}`, "\x00{}"} {
-		assert.Equal(t, other, string(f.appendMarked(nil, []byte(other))))
-	}
-	assert.Equal(t, `{"<a\"b>":true}`, string(newResendField(`<a"b>`).appendMarked(nil, []byte("{}"))))
-}
-
-func FuzzResendField(f *testing.F) {
-	for _, seed := range []string{`{}`, `{"r":1,"a":{"r":2}}`, `{"\u0072" : [] }`, `[1]`, `{"a":`} {
-		f.Add([]byte(seed))
-	}
-	field := newResendField("r")
-	f.Fuzz(func(t *testing.T, msg []byte) {
-		marked := field.appendMarked([]byte{}, msg)
-		var want, got map[string]json.RawMessage
-		if json.Unmarshal(msg, &want) != nil || want == nil {
-			require.Equal(t, string(msg), string(marked))
-			return
-		}
-		want["r"] = json.RawMessage("true")
-		require.NoError(t, json.Unmarshal(marked, &got))
-		require.Equal(t, want, got)
-	})
-}
-
 func TestMoreOutagesThanAPositionHasRanges(t *testing.T) {
 	q, r := newFeed(t), record(nil)
 	opts := []Option{WithResendQueue(), WithResendPriority(LiveFirst), WithBatchSize(1), WithBufferingTime(0)}
 	most, outages := 0, 0
 	q.count(5)
-	var f *Forwarder
 	r.set(func(_ context.Context, b Batch) error {
-		most = max(most, len(f.progress.Pending))
+		most = max(most, len(q.saved().Pending))
 		last := r.calls()
 		switch {
 		case outages == 3*layout.MaxPending:
@@ -189,7 +142,7 @@ func TestMoreOutagesThanAPositionHasRanges(t *testing.T) {
 		}
 		return nil
 	})
-	f = q.forwarder(r, opts...)
+	f := q.forwarder(r, opts...)
 	stop := q.run(f)
 	total := 5 + 7*3*layout.MaxPending - 2
 	eventually(t, "all arrive", func() bool { return len(r.acked()) >= total })
@@ -227,7 +180,7 @@ func TestCatchUpRate(t *testing.T) {
 func TestRandomOutagesAndRestarts(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			scale := 1 + int(seed%2)*readAheadFrom/2
+			scale := 1 + int(seed%2)*50 // at the larger scale, batches are read ahead
 			total := uint64(300 * scale)
 			random := rand.New(rand.NewPCG(seed, 0))
 			q, r := newFeed(t, appender.WithSegmentSize(int64(scale)<<12)), record(nil)

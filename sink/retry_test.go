@@ -13,69 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/sink/internal/delivery"
 )
-
-func defaultSchedule(t *testing.T, opts ...Option) schedule {
-	c, err := configure(forNew, opts)
-	require.NoError(t, err)
-	return c.schedule
-}
-
-func TestSchedule(t *testing.T) {
-	var now time.Time
-	t.Run("defaults, clamped for ever, and reset by success", func(t *testing.T) {
-		s := defaultSchedule(t, WithoutJitter())
-		for _, want := range seconds(0.2, 1, 2, 4, 8, 16, 30, 30) {
-			assert.Equal(t, want, s.fail(now, 0).wait)
-		}
-		for f := 9; f <= 1000; f++ {
-			r := s.fail(now.Add(time.Duration(f)*1000*time.Hour), 0)
-			require.Equal(t, 30*time.Second, r.wait)
-			require.Equal(t, giveUpNothing, r.giveUp)
-		}
-		s.reset()
-		assert.Equal(t, 200*time.Millisecond, s.fail(now, 0).wait)
-	})
-	t.Run("never below the first wait", func(t *testing.T) {
-		s := defaultSchedule(t, WithoutJitter(), WithRetry(5*time.Second, time.Second, time.Minute))
-		for _, want := range seconds(5, 5, 5, 8) {
-			assert.Equal(t, want, s.fail(now, 0).wait)
-		}
-	})
-	t.Run("jitter stays within a fifth, the first wait and the ceiling", func(t *testing.T) {
-		seen := map[time.Duration]bool{}
-		for range 100 {
-			s := defaultSchedule(t)
-			for _, want := range seconds(0.2, 1, 2, 4, 8, 16, 30) {
-				got := s.fail(now, 0).wait
-				require.GreaterOrEqual(t, got, max(want*4/5, s.waits.First))
-				require.LessOrEqual(t, got, min(want*6/5, s.waits.Ceiling))
-				seen[got] = true
-			}
-		}
-		assert.Greater(t, len(seen), 500)
-	})
-	t.Run("the table with a retry time", func(t *testing.T) {
-		s := defaultSchedule(t, WithoutJitter(), WithRetry(2*time.Second, 5*time.Second, time.Minute), WithRetryTime(600*time.Second))
-		type row struct {
-			at, wait float64
-			giveUp   giveUp
-		}
-		table := map[int]row{
-			1: {0, 2, giveUpNothing}, 2: {2, 10, giveUpNothing}, 3: {12, 20, giveUpNothing}, 4: {32, 40, giveUpNothing},
-			5: {72, 60, giveUpNothing}, 12: {492, 60, giveUpNothing}, 13: {552, 60, giveUpBatch},
-			21: {1032, 60, giveUpBatch}, 22: {1092, 60, giveUpBacklog},
-		}
-		var at time.Duration
-		for failure := 1; failure <= 22; failure++ {
-			r := s.fail(now.Add(at), 0)
-			if want, ok := table[failure]; ok {
-				assert.Equal(t, want, row{at.Seconds(), r.wait.Seconds(), r.giveUp}, "failure %d", failure)
-			}
-			at += r.wait
-		}
-	})
-}
 
 func TestRetrying(t *testing.T) {
 	inBubble(t, "a sink follows the table, and the tenth batch takes the backlog", func(t *testing.T) {
@@ -189,7 +128,7 @@ func TestFallback(t *testing.T) {
 		s := newTestSink(t, TargetFunc(stuck), WithBatchSize(1), WithListener(Fallback(hangs, time.Second)), WithLogger(log.Logger()))
 		emit(t, s, numbers(0, 100)...)
 		require.Error(t, s.Close(cancelled()))
-		assert.Equal(t, time.Second+grace, time.Since(start))
+		assert.Equal(t, time.Second+delivery.Grace, time.Since(start))
 		assert.Contains(t, log.String(), "fallback: context deadline exceeded")
 	})
 }

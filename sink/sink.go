@@ -2,16 +2,19 @@ package sink
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/spin"
 	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/sink/internal/delivery"
+	"github.com/chronq/chronq/sink/internal/queuewriter"
 )
 
 // ErrFull is returned by TryEmit when the sink has no room.
@@ -23,50 +26,46 @@ var errClosed = fmt.Errorf("sink: %w", queue.ErrClosed)
 // batches, in the order it accepted them. Each is either delivered or given up and reported.
 // It is safe for concurrent use. After Close its calls return [queue.ErrClosed].
 type Sink struct {
-	gate gate
+	mu spin.Mutex
+	_  [112]byte // a waiter polls mu, and must not take the cache lines of the fields below from the holder
 
-	// Guarded by gate.
-	open       *bundle // the one being filled, if any; it is also the tail
-	head, tail *bundle // all that is not finished, oldest first
-	held       int     // bytes that count against the memory limit
-	waiters    []*waiter
-	batching   batching
-	sizeHint   int
-	meter      meter
-	streamed   int // bytes delivered into the queue without a break, until streamedAt
-	streamedAt time.Time
-	asleep     bool  // the worker wants to be woken for a new or a full bundle
-	flushing   bool  // a Flush has begun since the last failure
-	failure    error // of the last attempt
-	closing    time.Time
+	// mu guards these fields.
+	open       *pendingBatch // the batch being filled, if any; it is also the tail
+	head, tail *pendingBatch // the list of unfinished batches, oldest first
+	held       int           // bytes that count against the memory limit
+	stats      Stats
+	batching   delivery.Batching
+	sizeHint   int // the size of the last full batch
+	meter      delivery.Meter
+	blocked    bool      // a producer waits for room
+	asleep     bool      // the worker wants to be woken for a new or a full batch
+	flushing   bool      // a Flush has begun since the last failure
+	failure    error     // of the last attempt
+	closing    time.Time // when Close began
 
-	// Fixed.
-	target      Target       // nil into a queue
-	queue       *queueWriter // nil into a Target
+	// The constructor sets these.
+	output      output
+	stepper     *stepper // nil if the sink has a worker
 	memoryLimit int
-	overhead    int // bytes held for each message beside its own
-	stepped     bool
-	writeWaits  bool
-	id          queue.ID
-	epoch, salt uint64
-	report      *reporter
+	stamped     bool // each message keeps the time at which it was accepted
+	writeWaits  bool // Write waits until its message is delivered
+	identity    identity
+	report      *delivery.Reporter
 
-	loop       loop
-	record     route
-	msgs       []Message     // the loop's view of the head
-	turn       chan struct{} // held by whoever runs the loop
-	wake       chan struct{}
-	nextBundle atomic.Pointer[bundle] // a spare that is quicker to get than one from another core's pool
-	spare      sync.Pool              // of *bundle
-	cancel     func()
-	ended      chan struct{} // closed when the worker has ended
-	endErr     error
-	closed     chan struct{}
-	closeErr   error
+	loop      delivery.Loop
+	route     delivery.Route
+	wake      chan struct{}                // wakes the worker
+	roomLine  chan struct{}                // held by the producer that is first in line for room
+	roomFreed chan struct{}                // wakes that producer
+	spare     atomic.Pointer[pendingBatch] // quicker to get than a batch in another core's pool
+	spares    sync.Pool                    // of *pendingBatch
+	lost      atomic.Pointer[error]        // why messages were given up, until a Flush or Close has said so
 
-	deliveredCount, givenUpCount, fullCount atomic.Uint64
-
-	lost atomic.Pointer[error] // why messages were given up, until a Flush or Close has said so
+	stopWorker  func()
+	workerEnded chan struct{}
+	outputErr   error // from closing the output, which is the worker's last act
+	closed      chan struct{}
+	closeErr    error
 }
 
 // Open returns a sink that owns the appender of the queue at dir, and creates the queue if need be.
@@ -77,19 +76,16 @@ func Open(dir string, opts ...Option) (*Sink, error) {
 	}
 	s := newSink(c, slog.String("queue", dir))
 	s.writeWaits = !c.bufferedWrites
-	s.queue = newQueueWriter(dir, s.report, c.appender...)
-	window, err := s.queue.window()
+	w := queuewriter.New(dir, slices.Concat([]appender.Option{appender.WithLogger(s.report.Logger())}, c.appender)...)
+	a, err := w.Open()
 	if err != nil {
-		s.report.close(context.Background())
+		s.report.Close(context.Background())
 		return nil, err
 	}
-	if window > 0 && !c.given["WithBatchBytes"] {
-		s.batching.maxBytes = window // a batch is one frame, which should not outgrow a small segment
+	if !c.given["WithBatchBytes"] {
+		s.batching.MaxBytes = queuewriter.BatchWindow(a) // a batch is one frame, which should not outgrow a small segment
 	}
-	if !s.stepped {
-		s.startWorker()
-	}
-	return s, nil
+	return s.start(c, newQueueOutput(w, s.batching.MaxBytes)), nil
 }
 
 // New returns a sink that delivers to t. Closing the sink does not close t.
@@ -102,41 +98,46 @@ func New(t Target, opts ...Option) (*Sink, error) {
 		return nil, err
 	}
 	s := newSink(c)
-	s.target = t
-	s.overhead += stampBytes
-	if !s.stepped {
-		s.startWorker()
-	}
-	return s, nil
+	s.stamped = true
+	return s.start(c, &targetOutput{target: t, identity: s.identity}), nil
 }
 
 func newSink(c *config, attrs ...slog.Attr) *Sink {
 	s := &Sink{
-		batching: c.batching, meter: c.meter, memoryLimit: c.memoryLimit, overhead: prefixBytes, stepped: c.stepped,
-		epoch: uint64(time.Now().UnixMilli()),
-		turn:  make(chan struct{}, 1), wake: make(chan struct{}, 1), ended: make(chan struct{}), closed: make(chan struct{}),
+		mu: spin.NewMutex(), batching: c.Batching, meter: c.Meter, memoryLimit: c.memoryLimit, identity: newIdentity(),
+		wake: make(chan struct{}, 1), roomLine: make(chan struct{}, 1), roomFreed: make(chan struct{}, 1),
+		workerEnded: make(chan struct{}), closed: make(chan struct{}),
 	}
-	rand.Read(s.id[:])
-	s.salt = binary.LittleEndian.Uint64(s.id[:])
-	s.report = newReporter(c, s.Stall, attrs...)
-	s.loop = loop{source: sinkSource{s}, report: s.report, refusalLimit: c.refusalLimit}
-	s.record.schedule = c.schedule
+	s.report = delivery.NewReporter(&c.Config, s.verdict, attrs...)
+	s.loop = delivery.Loop{Source: source{s}, Report: s.report, RefusalLimit: c.RefusalLimit}
+	s.route.Schedule = c.Schedule
 	return s
 }
 
-func (s *Sink) startWorker() {
+func (s *Sink) start(c *config, o output) *Sink {
+	s.output = o
+	if c.stepped {
+		s.stepper = &stepper{s, make(chan struct{}, 1)}
+	} else {
+		s.startWorker(s.work)
+	}
+	return s
+}
+
+func (s *Sink) startWorker(work func(context.Context)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	s.cancel = cancel
+	s.stopWorker = cancel
 	go func() {
-		defer close(s.ended)
+		defer close(s.workerEnded)
 		defer cancel()
-		s.turn <- struct{}{}
-		defer func() { <-s.turn }()
-		_ = s.loop.run(ctx) // only ever ctx's error, which Close knows of
-		if s.queue != nil {
-			s.endErr = s.queue.close()
-		}
+		work(ctx)
 	}()
+}
+
+// work delivers until the sink is closed and empty, or ctx ends.
+func (s *Sink) work(ctx context.Context) {
+	_ = s.loop.Run(ctx) // its only error is that of ctx, which Close knows
+	s.outputErr = s.output.close(ctx)
 }
 
 // Close refuses further messages, delivers those it holds and, into a queue, syncs and closes the appender.
@@ -145,55 +146,53 @@ func (s *Sink) startWorker() {
 //
 // A Target that ignores the end of its context is left behind after 50 ms, and its batch is given up.
 func (s *Sink) Close(ctx context.Context) error {
-	s.gate.lockFirst()
+	s.mu.LockFirst()
 	first := s.closing.IsZero()
 	if first {
 		s.closing = time.Now()
 		s.seal()
-		s.turnAwayWaiters()
+		signal(s.roomFreed)
 	}
-	s.gate.unlock()
+	s.mu.Unlock()
 
 	if first {
 		s.closeErr = s.shutDown(ctx)
 		close(s.closed)
-	} else if !await(ctx, s.closed, func() {}) {
+	} else if !delivery.Await(ctx, s.closed, func() {}) {
 		return ctx.Err()
 	}
 	return s.closeErr
 }
 
 func (s *Sink) shutDown(ctx context.Context) error {
-	if s.stepped {
-		s.startWorker()
+	if s.stepper != nil {
+		s.startWorker(s.stepper.work)
 	}
-	s.wakeWorker()
-	ended := await(ctx, s.ended, s.cancel)
-	s.report.watch.stop()
-	defer s.report.close(ctx)
+	signal(s.wake)
+	ended := delivery.Await(ctx, s.workerEnded, s.stopWorker)
+	s.report.Watch.Stop()
+	defer s.report.Close(ctx)
 
-	left, err := s.abandon(context.Cause(ctx))
+	err := s.abandon(context.Cause(ctx))
 	switch {
 	case ended:
-		err = errors.Join(err, s.endErr)
-	case left == 0:
+		err = errors.Join(err, s.outputErr)
+	case err == nil:
 		err = fmt.Errorf("sink: still closing: %w", context.Cause(ctx))
 	}
 	return s.withLoss(err)
 }
 
-// abandon gives up all that is left, and returns how much that was. The loop may be stuck
-// in an attempt and come back at any time, so the bundles are only read.
-func (s *Sink) abandon(cause error) (left uint64, err error) {
-	s.gate.lockFirst()
-	left = s.pending()
-	s.givenUpCount.Add(left)
-	head, failure := s.head, s.failure
-	waiting := s.takeOutcomes()
+// abandon gives up all messages that are left, and returns an error if there were any. The
+// worker may be stuck in an attempt and come back at any time, so the batches are only read.
+func (s *Sink) abandon(cause error) error {
+	s.mu.LockFirst()
+	left, head, failure, waiting := s.pending(), s.head, s.failure, s.takeResults()
+	s.stats.GivenUp += left
 	s.head, s.tail = nil, nil
-	s.gate.unlock()
+	s.mu.Unlock()
 	if left == 0 {
-		return 0, nil
+		return nil
 	}
 
 	reason := errors.New("closed before delivery")
@@ -204,12 +203,12 @@ func (s *Sink) abandon(cause error) (left uint64, err error) {
 		reason = fmt.Errorf("%w; the last attempt: %w", reason, failure)
 	}
 	for b := head; b != nil; b = b.next {
-		s.reportGivenUp(b, b.done, b.count, reason)
+		s.reportGivenUp(b, b.Done, b.Count, reason)
 	}
-	for _, o := range waiting {
-		o.finish(reason)
+	for _, r := range waiting {
+		r.finish(reason)
 	}
-	return left, fmt.Errorf("sink: gave up %s: %w", messages(left), reason)
+	return fmt.Errorf("sink: gave up %s: %w", delivery.Messages(left), reason)
 }
 
 // Stats holds a Sink's counters. Accepted is Delivered plus GivenUp plus what is pending.
@@ -222,34 +221,41 @@ type Stats struct {
 	Failures  uint64 // attempts that failed
 }
 
-// Stats returns the counters. It takes no lock.
+// Stats returns the counters. It never waits for the target or the disk.
 func (s *Sink) Stats() Stats {
-	st := Stats{
-		Delivered: s.deliveredCount.Load(), GivenUp: s.givenUpCount.Load(), Refused: s.fullCount.Load(),
-		Batches: s.loop.batches.Load(), Failures: s.loop.failures.Load(),
-	}
-	st.Accepted = s.gate.count() // last, so that it is never less than its parts
+	s.mu.LockFirst()
+	st := s.stats
+	s.mu.Unlock()
+	st.Batches, st.Failures = s.loop.Successes.Load(), s.loop.Failures.Load()
 	return st
 }
 
 // Stall returns the verdict on the backlog.
-func (s *Sink) Stall() Stall {
-	s.gate.lockFirst()
-	defer s.gate.unlock()
-	return s.meter.verdict(time.Now(), s.pending())
+func (s *Sink) Stall() Stall { return publicStall(s.verdict()) }
+
+func (s *Sink) verdict() delivery.Stall {
+	s.mu.LockFirst()
+	defer s.mu.Unlock()
+	return s.meter.Verdict(time.Now(), s.pending())
 }
 
 // Backlog returns how many messages are pending, and the time since the last completion. Both are 0 when it is empty.
 func (s *Sink) Backlog() (pending uint64, since time.Duration) {
-	v := s.Stall()
+	v := s.verdict()
 	return v.Pending, v.Since
 }
 
 // Bounds returns the bounds of the stall verdict.
 func (s *Sink) Bounds() (noProgressFor time.Duration, maxPending uint64) {
-	return s.meter.noProgressFor, s.meter.maxPending
+	return s.meter.NoProgressFor, s.meter.MaxPending
 }
 
-func (s *Sink) pending() uint64 {
-	return s.gate.accepted - s.deliveredCount.Load() - s.givenUpCount.Load()
+func (s *Sink) pending() uint64 { return s.stats.Accepted - s.stats.Delivered - s.stats.GivenUp }
+
+// signal leaves a wake-up in c, which has room for one.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }

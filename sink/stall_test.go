@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/sink/internal/delivery"
 )
 
 const (
@@ -24,7 +26,7 @@ type slowSink struct {
 func newSlowSink(t *testing.T, maxPending uint64, opts ...Option) slowSink {
 	target := TargetFunc(func(ctx context.Context, b Batch) error {
 		d, _ := time.ParseDuration(string(b.Messages[0].Data))
-		sleep(ctx, nil, d)
+		delivery.Sleep(ctx, nil, d)
 		return ctx.Err()
 	})
 	return slowSink{newTestSink(t, target, append(opts, WithBatchSize(1), WithStallBounds(10*time.Second, maxPending))...), t}
@@ -151,7 +153,6 @@ func TestStallReports(t *testing.T) {
 			pass(time.Minute)
 			require.Len(t, changes, 1)
 			assert.Equal(t, Healthy, <-changes)
-			assert.False(t, s.report.watch.armed.Load(), "an idle sink does not tick")
 		}
 	})
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"time"
+	"unsafe"
 
 	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/sink/internal/delivery"
 )
 
 // Target is a destination for batches. It neither buffers nor retries.
@@ -51,103 +53,53 @@ type Message struct {
 	// Time is when the message was appended to its queue, or accepted by its Sink.
 	Time time.Time
 	// Salt is the random number of the message's segment, or of its Sink. With the index
-	// it names this message and no other, even among copies of a queue that went on apart.
+	// it names this message and no other, even among copies of a queue that were appended to separately.
 	Salt uint64
+}
+
+// publicBatch returns b in the public types, with no copy. It compiles only while the two Message types have the same fields.
+func publicBatch(b delivery.Batch) Batch {
+	first := (*Message)(unsafe.SliceData(b.Messages))
+	return Batch{Queue: b.Queue, Messages: unsafe.Slice(first, len(b.Messages)), Resent: b.Resent}
+}
+
+func (f TargetFunc) internal() delivery.SendFunc {
+	return func(ctx context.Context, b delivery.Batch) error { return f(ctx, publicBatch(b)) }
 }
 
 // Permanent marks err as a refusal of something in the batch, which no retry will change.
 // The batch is halved until the refused messages stand alone, and the others are
 // delivered. So a Target should refuse before it sends any part. Permanent(nil) is nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return permanentError{err}
-}
+func Permanent(err error) error { return delivery.Permanent.On(err) }
 
 // Hold marks err as one that needs a person, such as wrong credentials. The batch is
 // kept and retried as in an outage, and the error is reported as a hold. Hold(nil) is nil.
-func Hold(err error) error {
-	if err == nil {
-		return nil
-	}
-	return holdError{err}
-}
+func Hold(err error) error { return delivery.Hold.On(err) }
 
 // RetryAfter marks err with the least time to wait before the next attempt. RetryAfter(nil, d) is nil.
-func RetryAfter(err error, d time.Duration) error {
-	if err == nil {
-		return nil
-	}
-	return retryAfterError{err, d}
-}
+func RetryAfter(err error, d time.Duration) error { return delivery.RetryAfter(err, d) }
 
 // Partial marks err with the number of messages, from the start of the batch, that the destination
 // has acknowledged. Those count as delivered and are not sent again, and err concerns the rest.
 // It combines with the other marks in any order. Partial(n, nil) is nil.
-func Partial(n int, err error) error {
-	if err == nil {
-		return nil
-	}
-	return partialError{err, n}
-}
+func Partial(n int, err error) error { return delivery.Partial(n, err) }
 
 // Rejected marks err as the destination's refusal of the first message that it did not acknowledge, for
 // a reason that may or may not pass. The message is retried as in an outage, and its third
 // rejection in a row is reported as a [Hold]. Rejected(nil) is nil.
-func Rejected(err error) error {
-	if err == nil {
-		return nil
-	}
-	return rejectedError{err}
-}
+func Rejected(err error) error { return delivery.Rejected.On(err) }
 
 // Acknowledged returns the number that [Partial] put on err, or 0.
-func Acknowledged(err error) int {
-	e, _ := errors.AsType[partialError](err)
-	return max(e.count, 0)
-}
+func Acknowledged(err error) int { return delivery.Acknowledged(err) }
 
 // IsRejected reports whether err is marked by [Rejected].
-func IsRejected(err error) bool {
-	_, ok := errors.AsType[rejectedError](err)
-	return ok
-}
+func IsRejected(err error) bool { return errors.Is(err, delivery.Rejected) }
 
 // IsPermanent reports whether err is marked by [Permanent] and not by [Hold].
-func IsPermanent(err error) bool {
-	_, ok := errors.AsType[permanentError](err)
-	return ok && !IsHold(err)
-}
+func IsPermanent(err error) bool { return delivery.IsPermanent(err) }
 
 // IsHold reports whether err is marked by [Hold].
-func IsHold(err error) bool {
-	_, ok := errors.AsType[holdError](err)
-	return ok
-}
+func IsHold(err error) bool { return errors.Is(err, delivery.Hold) }
 
 // RetryDelay returns the time that [RetryAfter] put on err, or 0.
-func RetryDelay(err error) time.Duration {
-	e, _ := errors.AsType[retryAfterError](err)
-	return max(e.delay, 0)
-}
-
-type (
-	permanentError struct{ error }
-	holdError      struct{ error }
-	rejectedError  struct{ error }
-	partialError   struct {
-		error
-		count int
-	}
-	retryAfterError struct {
-		error
-		delay time.Duration
-	}
-)
-
-func (e permanentError) Unwrap() error  { return e.error }
-func (e rejectedError) Unwrap() error   { return e.error }
-func (e partialError) Unwrap() error    { return e.error }
-func (e holdError) Unwrap() error       { return e.error }
-func (e retryAfterError) Unwrap() error { return e.error }
+func RetryDelay(err error) time.Duration { return delivery.RetryDelay(err) }

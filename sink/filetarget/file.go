@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/format"
 )
@@ -32,7 +32,7 @@ type file struct {
 	torn bool  // bytes past size could not be cut off yet
 
 	// The marker exists while the file is open. It holds the file's inode number, an offset at which
-	// a message starts, and the format. All behind that offset is a Target's work, and so safe to cut.
+	// a message starts, and the format. A Target wrote all that follows that offset, so it is safe to cut.
 	marker *os.File
 	marked int64
 	format format.Format
@@ -71,7 +71,7 @@ func open(path string, c config) (_ *file, err error) {
 	if f.marker, err = os.OpenFile(dir+"."+name+".open", os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, c.mode); err != nil {
 		return nil, err
 	}
-	if err := f.mendEnd(); err != nil {
+	if err := f.repairEnd(); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(syncFile(f.out), f.mark(), syncFile(f.marker), sys.SyncDir(dir)); err != nil {
@@ -82,8 +82,8 @@ func open(path string, c config) (_ *file, err error) {
 
 func (f *file) inode() uint64 { return f.info.Sys().(*syscall.Stat_t).Ino }
 
-// mendEnd makes the file end with a whole message.
-func (f *file) mendEnd() error {
+// repairEnd makes the file end with a whole message.
+func (f *file) repairEnd() error {
 	var magic string
 	var version int
 	var inode uint64
@@ -91,7 +91,7 @@ func (f *file) mendEnd() error {
 	var was format.Format
 	n, err := fmt.Fscanln(f.marker, &magic, &version, &inode, &from, &was)
 	if n >= 2 && magic == markerMagic && version != markerVersion {
-		return sink.Hold(fmt.Errorf("%q: %w: version %d", f.marker.Name(), core.ErrUnsupported, version))
+		return sink.Hold(fmt.Errorf("%q: %w: version %d", f.marker.Name(), queue.ErrUnsupported, version))
 	}
 	if err == nil && magic == markerMagic && inode == f.inode() && 0 <= from && from <= f.size {
 		if f.size, err = endOfWhole(io.NewSectionReader(f.out, from, f.size-from), was); err != nil {
@@ -105,7 +105,7 @@ func (f *file) mendEnd() error {
 	if f.size == 0 || f.format == format.Len32 {
 		return nil
 	}
-	// Somebody else's last line is kept, and must not run into ours.
+	// A last line that another program left without a newline is kept, and must not run into the next message.
 	var last [1]byte
 	if _, err := f.out.ReadAt(last[:], f.size-1); err != nil || last[0] == '\n' {
 		return err
@@ -115,15 +115,15 @@ func (f *file) mendEnd() error {
 	return err
 }
 
-// endOfWhole returns the offset behind the last whole message in section.
+// endOfWhole returns the offset after the last whole message in section.
 func endOfWhole(section io.Reader, f format.Format) (end int64, err error) {
 	r := bufio.NewReaderSize(section, 256<<10)
 	for offset := int64(0); err == nil; {
 		var b []byte
 		if f == format.Len32 {
-			if b, err = r.Peek(codec.Len32Size); err == nil {
+			if b, err = r.Peek(packed.PrefixSize); err == nil {
 				var n int
-				if n, err = r.Discard(codec.Len32Size + codec.Len32(b)); err == nil {
+				if n, err = r.Discard(packed.PrefixSize + packed.Length(b)); err == nil {
 					end += int64(n)
 				}
 			}
@@ -142,7 +142,7 @@ func endOfWhole(section io.Reader, f format.Format) (end int64, err error) {
 	return end, err
 }
 
-// mark need not be synced: an older offset is as true as this one.
+// mark saves the present size in the marker. That needs no sync, since an older offset also starts a message.
 func (f *file) mark() error {
 	f.marked = f.size
 	_, err := f.marker.WriteAt(fmt.Appendf(nil, markerLayout, markerMagic, markerVersion, f.inode(), f.size, f.format), 0)
@@ -177,6 +177,7 @@ func (f *file) append(data []byte) error {
 	return nil
 }
 
+// undo cuts off what a failed write left.
 func (f *file) undo() error {
 	if !f.torn {
 		return nil
@@ -189,7 +190,7 @@ func (f *file) undo() error {
 	return err
 }
 
-// close leaves the marker if the file is torn, so that the next open mends it.
+// close leaves the marker if the file is torn, so that the next open repairs it.
 func (f *file) close() error {
 	err := f.undo()
 	if err == nil {

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/format"
 )
@@ -67,7 +67,7 @@ func (t *Target) Send(ctx context.Context, b sink.Batch) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
-		return core.ErrClosed
+		return queue.ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return err

@@ -43,8 +43,8 @@ func TestFormats(t *testing.T) {
 	for f, want := range map[format.Format]string{
 		format.Lines: "a\n\xff\n",
 		format.Len32: "\x01\x00\x00\x00a\x01\x00\x00\x00\xff",
-		format.JSONL: `{"epoch":5,"index":0,"time":"1970-01-01T00:00:00.000Z","text":"a"}` + "\n" +
-			`{"epoch":5,"index":1,"time":"1970-01-01T00:00:00.000Z","base64":"/w=="}` + "\n",
+		format.JSONL: `{"epoch":5,"index":0,"time":"1970-01-01T00:00:00.000000000Z","text":"a"}` + "\n" +
+			`{"epoch":5,"index":1,"time":"1970-01-01T00:00:00.000000000Z","base64":"/w=="}` + "\n",
 	} {
 		path := tempFile(t)
 		target := newTarget(t, path, f)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/chronq/chronq/internal/codec"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/sink"
 )
 
@@ -36,7 +37,7 @@ func (f Format) Append(dst []byte, b sink.Batch) []byte {
 		case Lines:
 			dst = codec.AppendLine(dst, m.Data)
 		case Len32:
-			dst = codec.AppendLen32(dst, m.Data)
+			dst = packed.Append(dst, m.Data)
 		default:
 			dst = json.Append(dst, m.Position, m.Time, m.Data)
 		}

@@ -1,4 +1,4 @@
-package sink
+package delivery
 
 import (
 	"sync"
@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// watch asks for the stall verdict at intervals, while there is a backlog, and passes on each change.
-// It stands apart from the delivery loop, which may be stuck in the target.
-type watch struct {
+// Watch asks for the stall verdict at intervals while there is a backlog, and passes on each change.
+// It runs on a timer and not in the delivery loop, which may be stuck in the target.
+type Watch struct {
 	interval time.Duration
 	verdict  func() Stall
 	changed  func(Stall)
@@ -16,24 +16,24 @@ type watch struct {
 	armed    atomic.Bool
 
 	mu      sync.Mutex
-	last    StallReason
+	last    Reason
 	stopped bool
 }
 
-func (w *watch) init(interval time.Duration, verdict func() Stall, changed func(Stall)) {
+func (w *Watch) init(interval time.Duration, verdict func() Stall, changed func(Stall)) {
 	w.interval, w.verdict, w.changed = max(interval, time.Millisecond), verdict, changed
 	w.timer = time.AfterFunc(time.Hour, w.check)
 	w.timer.Stop()
 }
 
-// arm makes sure that a check is coming. It takes no lock, so that it may be called under the one that verdict takes.
-func (w *watch) arm() {
+// Arm makes sure that a check is coming. It takes no lock, so that it may be called under the one that verdict takes.
+func (w *Watch) Arm() {
 	if !w.armed.Load() && w.armed.CompareAndSwap(false, true) {
 		w.timer.Reset(w.interval)
 	}
 }
 
-func (w *watch) check() {
+func (w *Watch) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.stopped {
@@ -46,12 +46,12 @@ func (w *watch) check() {
 		w.changed(s)
 	}
 	if s.Pending > 0 {
-		w.arm()
+		w.Arm()
 	}
 }
 
-// stop checks one last time, so that a recovery just before it is not missed.
-func (w *watch) stop() {
+// Stop ends the checks. It makes a last one, so that a recovery just before it is not missed.
+func (w *Watch) Stop() {
 	w.check()
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,4 +1,4 @@
-package sink
+package forward
 
 import (
 	"bytes"
@@ -13,7 +13,11 @@ type resendField struct {
 	quoted []byte
 }
 
+// newResendField returns nil for an empty name.
 func newResendField(name string) *resendField {
+	if name == "" {
+		return nil
+	}
 	var quoted bytes.Buffer
 	e := json.NewEncoder(&quoted)
 	e.SetEscapeHTML(false)
@@ -41,7 +45,7 @@ func (f *resendField) appendMarked(dst, msg []byte) []byte {
 	return append(dst, msg[len(members):]...)
 }
 
-// replace sets the field wherever the valid object msg has it. Parsers differ on which of two counts.
+// replace sets the field wherever the valid object msg has it. If the name occurs twice, parsers differ on which one counts.
 func (f *resendField) replace(dst, msg []byte) (marked []byte, found bool) {
 	d := json.NewDecoder(bytes.NewReader(msg))
 	_, _ = d.Token() // the opening brace

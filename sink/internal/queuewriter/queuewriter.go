@@ -1,0 +1,111 @@
+// Package queuewriter appends batches to a queue as its only appender. It serves a Sink, and a Forwarder's dead letters.
+//
+// A failed sync ends an appender, so a [Writer] opens another when it next needs one, and reports what was lost in between.
+package queuewriter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/sink/internal/delivery"
+)
+
+// Writer is safe for concurrent use, with one Append at a time. Its calls cannot be cancelled.
+type Writer struct {
+	dir     string
+	options []appender.Option
+	end     atomic.Uint64 // the index after the last message appended
+
+	mu      sync.Mutex
+	current *appender.Appender // nil before the first use and after a failed sync
+	failed  bool               // an appender has failed
+	lost    error              // says what a new appender did not find, until Sync or Close has returned it
+}
+
+// New returns a writer that opens the queue when it is first used.
+func New(dir string, options ...appender.Option) *Writer { return &Writer{dir: dir, options: options} }
+
+// Open returns the appender, and opens one if there is none.
+func (w *Writer) Open() (*appender.Appender, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.current == nil {
+		a, err := appender.Open(w.dir, w.options...)
+		if err != nil {
+			return nil, err
+		}
+		if kept, end := a.NextIndex(), w.end.Load(); kept < end {
+			w.lost = Lost(end - kept)
+			w.end.Store(kept)
+		}
+		w.current = a
+	}
+	return w.current, nil
+}
+
+// Lost returns the error for n messages that were appended and that the queue no longer has.
+func Lost(n uint64) error {
+	return fmt.Errorf("sink: %s lost after a failed sync: %w", delivery.Messages(n), queue.ErrFailed)
+}
+
+// use calls f with the appender, and drops the appender if the error says that it has failed.
+func (w *Writer) use(f func(*appender.Appender) error) error {
+	a, err := w.Open()
+	if err != nil {
+		return err
+	}
+	if err = f(a); errors.Is(err, queue.ErrFailed) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.current == a {
+			w.current, w.failed = nil, true
+			_ = a.Close() // it can only repeat err
+		}
+	}
+	return err
+}
+
+// Append writes all of p or none of it.
+func (w *Writer) Append(_ context.Context, p *delivery.Pending) error {
+	published := false
+	err := w.use(func(a *appender.Appender) error {
+		first, count, err := appendPacked(a, p.Data)
+		if published = count > 0; published {
+			w.end.Store(first + uint64(count))
+		}
+		return err
+	})
+	if published {
+		return nil // even if a sync that came with the append failed, since a retry would repeat the messages
+	}
+	return err
+}
+
+// Sync makes all that was appended durable.
+func (w *Writer) Sync(context.Context) error {
+	return errors.Join(w.use((*appender.Appender).Sync), w.takeLost())
+}
+
+func (w *Writer) takeLost() (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	err, w.lost = w.lost, nil
+	return err
+}
+
+// Close syncs and closes the queue, if it was ever opened. No other call may be under way.
+func (w *Writer) Close(context.Context) error {
+	if w.current == nil && !w.failed {
+		return nil
+	}
+	a, err := w.Open() // after a failed sync, it is recovery that makes the tail durable
+	if err != nil {
+		return err
+	}
+	return errors.Join(a.Close(), w.takeLost())
+}
