@@ -39,14 +39,13 @@ func addMetricsFlag(cmd *cobra.Command, addr *string) {
 	cmd.Flags().StringVar(addr, "metrics-addr", "", "serve /metrics and /healthz at this `host:port`")
 }
 
-// metricsServer serves readings. A nil one does nothing.
+// metricsServer serves /metrics and /healthz. A nil one does nothing.
 type metricsServer struct {
 	listener net.Listener
 	server   http.Server
-	labels   prometheus.Labels
-	read     func() reading
 }
 
+// listenForMetrics takes the port at once, so that a command fails before it has done anything. It returns nil if addr is empty.
 func listenForMetrics(addr string) (*metricsServer, error) {
 	if addr == "" {
 		return nil, nil
@@ -61,40 +60,46 @@ func listenForMetrics(addr string) (*metricsServer, error) {
 	return &metricsServer{listener: listener}, nil
 }
 
+// serve serves what read returns, with the label "name".
 func (m *metricsServer) serve(name string, read func() reading) {
-	if m == nil {
-		return
-	}
-	m.labels, m.read = prometheus.Labels{"name": strings.ToValidUTF8(name, "?")}, read
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(m.collect),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", m.health)
-	m.server = http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	notef("metrics at http://%s/metrics", m.listener.Addr())
-	go func() { _ = m.server.Serve(m.listener) }()
+	labels := prometheus.Labels{"name": strings.ToValidUTF8(name, "?")}
+	m.serveCollectors(func() string { return read().trouble }, prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		read().collect(out, labels)
+	}))
 }
 
-func (m *metricsServer) collect(out chan<- prometheus.Metric) {
-	r := m.read()
+func (r reading) collect(out chan<- prometheus.Metric, labels prometheus.Labels) {
 	for _, s := range r.samples {
 		kind := prometheus.GaugeValue
 		if strings.HasSuffix(s.name, "_total") {
 			kind = prometheus.CounterValue
 		}
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(r.prefix+s.name, s.help, nil, m.labels), kind, s.value)
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(r.prefix+s.name, s.help, nil, labels), kind, s.value)
 	}
 }
 
-func (m *metricsServer) health(w http.ResponseWriter, _ *http.Request) {
-	trouble := m.read().trouble
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	if trouble != "" {
-		w.WriteHeader(http.StatusServiceUnavailable)
+// serveCollectors starts to serve cs, with the usual metrics of a Go process.
+// The health check fails with the text that trouble returns, unless that is empty.
+func (m *metricsServer) serveCollectors(trouble func() string, cs ...prometheus.Collector) {
+	if m == nil {
+		return
 	}
-	fmt.Fprintln(w, cmp.Or(trouble, "ok"))
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(cs...)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		text := trouble()
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		if text != "" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprintln(w, cmp.Or(text, "ok"))
+	})
+	m.server = http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	notef("metrics at http://%s/metrics", m.listener.Addr())
+	go func() { _ = m.server.Serve(m.listener) }()
 }
 
 func (m *metricsServer) close() {
