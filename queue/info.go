@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/roll"
 )
@@ -75,79 +74,72 @@ func Info(dir string) (Summary, error) {
 }
 
 // summarize is Info without the dead letters.
-func summarize(d *store.Dir) (Summary, error) {
-	// Oldest facts first, so that on a live queue none is ahead of the end.
+func summarize(d *store.Dir) (s Summary, err error) {
+	// The oldest facts are read first, so that on a live queue none of them is ahead of the end.
 	tailers, err := d.Tailers(false)
 	if err != nil {
-		return Summary{}, err
+		return s, err
 	}
-	var s Summary
 	var start, durable, end store.Reader
 	defer func() { start.Close(); durable.Close(); end.Close() }()
 	if start, _, err = d.Oldest(); err != nil {
 		return s, err
 	}
-	s.First = start.At.Index
 	if durable, err = d.Seek(store.DurableEnd, &start); err != nil {
 		return s, err
 	}
 	if end, err = d.Seek(store.End, &durable); err != nil {
 		return s, err
 	}
-	s.ID, s.Epoch, s.Durable, s.Next = end.Seg.Queue, end.Seg.Epoch, durable.At.Index, end.At.Index
-	s.AppenderAlive = end.Seg.LockedByOther()
-
-	names, err := d.Segments()
-	if err != nil {
-		return s, err
-	}
-	sizes, total, err := d.DiskUsage(names)
-	if err != nil {
-		return s, err
-	}
-	s.Segments, s.Bytes = len(names), total
-	if s.CutFiles, s.CutBytes, err = d.CutUsage(); err != nil {
-		return s, err
-	}
+	m := measure{durable: durable.Spot(), end: end.Spot()}
+	s.ID, s.Epoch, s.AppenderAlive = m.end.Queue, m.end.Epoch, end.AppenderAlive()
+	s.First, s.Durable, s.Next = start.Spot().Index, m.durable.Index, m.end.Index
 	if s.Next > s.First {
-		s.FirstTime = timeAt(&start)
+		s.FirstTime, s.LastTime = start.NextTime(), end.LastTime()
 		if last, err := d.Seek(store.AtIndex(s.Next-1), &end); err == nil {
-			s.LastTime = timeAt(&last)
+			s.LastTime = last.NextTime()
 			last.Close()
-		} else {
-			s.LastTime = time.UnixMilli(end.Seg.Millis(end.At))
 		}
 	}
-	m := measure{names, sizes}
+
+	if m.names, err = d.Segments(); err != nil {
+		return s, err
+	}
+	s.Segments = len(m.names)
+	if m.sizes, s.Bytes, err = d.DiskUsage(m.names); err != nil {
+		return s, err
+	}
 	for _, named := range tailers {
-		t := Tailer{Name: named.Name, HeldBytes: m.between(0, durable.Seg.Name.Number)}
-		var r store.Reader
-		if r, t.Next, t.Err = d.Locate(named); t.Err == nil {
-			if t.Lag = s.Next - min(max(t.Next, s.First), s.Next); t.Lag > 0 {
-				t.LagAge = max(time.Since(timeAt(&r)), 0)
-				t.LagBytes = max(m.between(r.Seg.Name.Number, end.Seg.Name.Number)+int64(end.At.Offset-r.At.Offset), 0)
-			}
-			t.HeldBytes = m.between(r.Seg.Name.Number, durable.Seg.Name.Number)
-			r.Close()
-		}
-		s.Tailers = append(s.Tailers, t)
+		s.Tailers = append(s.Tailers, m.tailer(d, named, s.First))
 	}
-	return s, nil
+	s.CutFiles, s.CutBytes, err = d.CutUsage()
+	return s, err
 }
 
-// timeAt returns the time of the frame that r is before or, if it cannot be read, the closest bound.
-func timeAt(r *store.Reader) time.Time {
-	var f layout.Frame
-	if ok, _ := r.Peek(&f); !ok {
-		f.Place = r.At
-	}
-	return time.UnixMilli(r.Seg.Millis(f.Place))
-}
-
-// measure adds up the sizes of segments.
+// measure works out how much of a queue lies ahead of a tailer.
 type measure struct {
-	names []roll.Name
-	sizes []int64
+	names        []roll.Name
+	sizes        []int64
+	durable, end store.Spot
+}
+
+// tailer describes a named tailer of a queue whose oldest index is first.
+func (m measure) tailer(d *store.Dir, named store.Named, first uint64) Tailer {
+	r, next, err := d.Locate(named)
+	if err != nil {
+		return Tailer{Name: named.Name, HeldBytes: m.between(0, m.durable.Segment), Err: err}
+	}
+	defer r.Close()
+	t := Tailer{Name: named.Name, Next: next, Lag: m.end.Index - min(max(next, first), m.end.Index)}
+	if t.Lag > 0 {
+		t.LagAge = max(time.Since(r.NextTime()), 0)
+	}
+	at := r.Spot() // NextTime has stepped to the next segment if the reader was at the end of one
+	if t.Lag > 0 {
+		t.LagBytes = max(m.between(at.Segment, m.end.Segment)+int64(m.end.Offset-at.Offset), 0)
+	}
+	t.HeldBytes = m.between(at.Segment, m.durable.Segment)
+	return t
 }
 
 // between returns the size of the segments numbered from first up to, not including, next.

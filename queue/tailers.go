@@ -3,7 +3,6 @@ package queue
 import (
 	"fmt"
 
-	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/store"
 )
 
@@ -14,8 +13,8 @@ import (
 func SetTailer(dir, name string, index uint64) error {
 	return moveTailer(dir, name, true, func(d *store.Dir) (store.Reader, uint64, error) {
 		r, err := d.SeekIndex(index, &store.Reader{})
-		if err == nil && r.At.Index > index {
-			err = fmt.Errorf("index %d is %w: it was deleted, and the next that is left is %d", index, ErrOutOfRange, r.At.Index)
+		if err == nil && r.Spot().Index > index {
+			err = fmt.Errorf("index %d is %w: it was deleted, and the next that is left is %d", index, ErrOutOfRange, r.Spot().Index)
 		}
 		return r, index, err
 	})
@@ -25,7 +24,10 @@ func SetTailer(dir, name string, index uint64) error {
 func RewindTailer(dir, name string) error {
 	return moveTailer(dir, name, false, func(d *store.Dir) (store.Reader, uint64, error) {
 		r, err := d.Seek(store.Start, &store.Reader{})
-		return r, r.At.Index, err
+		if err != nil {
+			return r, 0, err
+		}
+		return r, r.Spot().Index, nil
 	})
 }
 
@@ -34,12 +36,12 @@ func moveTailer(dir, name string, register bool, find func(*store.Dir) (store.Re
 	if err != nil {
 		return err
 	}
-	place := func() (layout.Saved, error) {
+	place := func() (store.Saved, error) {
 		r, next, err := find(d)
 		if r.Close(); err != nil {
-			return layout.Saved{}, err
+			return store.Saved{}, err
 		}
-		return layout.Saved{Epoch: r.Seg.Epoch, Next: next}, nil
+		return store.Saved{Epoch: r.Spot().Epoch, Next: next}, nil
 	}
 	if _, err := place(); err != nil { // a bad index must not register the name
 		return err

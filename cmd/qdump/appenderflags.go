@@ -22,17 +22,19 @@ type appenderFlags struct {
 	zone        string
 	offset      time.Duration
 	mode        string
+	anyFS       bool
 	retention   roll.Retention
 }
 
 func addAppenderFlags(cmd *cobra.Command) *appenderFlags {
 	f := cmd.Flags()
 	a := &appenderFlags{flags: f, segmentSize: 256 << 20}
-	f.Var(sizeValue(&a.segmentSize), "segment-size", "start a new segment at this size")
+	f.Var(sizeValue(&a.segmentSize), "segment-size", "start a new segment at this size, or sooner if a limit needs that")
 	f.StringVar(&a.cycle, "roll", "daily", "start a new segment each `cycle`: hourly, daily, weekly, or an age from 1s to 1w")
 	f.StringVar(&a.zone, "roll-zone", "UTC", "time `zone` of the cycle, such as Europe/Paris or Local")
 	f.Var(ageValue(&a.offset), "roll-offset", "start each cycle this much later, such as 17h")
-	f.StringVar(&a.mode, "file-mode", "", "permission `bits` of new files, before the umask (default 640)")
+	f.StringVar(&a.mode, "file-mode", "", "permission `bits` of new files, before the umask (default: as the queue has them, or 640)")
+	f.BoolVar(&a.anyFS, "any-file-system", false, "accept a file system that reports itself as a network one, such as 9p")
 	addRetentionFlags(f, &a.retention)
 	f.BoolVar(&a.retention.Force, "force-retention", false, "let retention delete what a named tailer has yet to read")
 	completeFlag(cmd, "roll", "hourly", "daily", "weekly")
@@ -40,8 +42,8 @@ func addAppenderFlags(cmd *cobra.Command) *appenderFlags {
 }
 
 func addRetentionFlags(f *pflag.FlagSet, r *roll.Retention) {
-	f.Var(ageValue(&r.MaxAge), "max-age", "delete segments older than this, such as 7d")
-	f.Var(sizeValue(&r.MaxBytes), "max-size", "delete the oldest segments while the queue is larger than this, such as 10G")
+	f.Var(ageValue(&r.MaxAge), "max-age", "delete messages older than this, such as 7d")
+	f.Var(sizeValue(&r.MaxBytes), "max-size", "delete the oldest messages while the queue is larger than this, such as 10G")
 	f.BoolVar(&r.Consumed, "consumed", false, "delete segments that every named tailer has committed")
 }
 
@@ -71,6 +73,9 @@ func (a *appenderFlags) options() ([]appender.Option, error) {
 	opts := []appender.Option{
 		appender.WithSegmentSize(a.segmentSize), appender.WithCycle(cycle),
 		appender.WithRetention(a.retention), appender.WithLogger(newLogger()),
+	}
+	if a.anyFS {
+		opts = append(opts, appender.WithAnyFileSystem())
 	}
 	if a.mode != "" {
 		mode, err := strconv.ParseUint(a.mode, 8, 9)

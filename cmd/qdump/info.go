@@ -61,7 +61,30 @@ func summaryRows(dir string, s queue.Summary) [][]string {
 		}
 		rows = append(rows, []string{"Oldest", when(s.FirstTime)}, []string{"Newest", when(s.LastTime)}, []string{"Durable", durableText(s)})
 	}
-	return append(rows, []string{"Size", sizeText(s)}, []string{"Appender", fmt.Sprintf("%s (epoch %d)", appenderText(s), s.Epoch)})
+	rows = append(rows, []string{"Size", sizeText(s)})
+	if s.CutFiles > 0 {
+		rows = append(rows, []string{"Torn tails", humanize.Size(s.CutBytes) + " in " + humanize.Plural(uint64(s.CutFiles), "file") + " under cut/"})
+	}
+	for _, dead := range s.DeadLetters {
+		text := fmt.Sprintf("%s, %s under dead/%s", humanize.Plural(dead.Messages, "message"), humanize.Size(dead.Bytes), dead.Name)
+		if dead.Err != nil {
+			text = dead.Err.Error()
+		}
+		rows = append(rows, []string{"Dead letters", text})
+	}
+	if total := totalBytes(s); total > s.Bytes {
+		rows = append(rows, []string{"Size in all", humanize.Size(total)})
+	}
+	return append(rows, []string{"Appender", fmt.Sprintf("%s (epoch %d)", appenderText(s), s.Epoch)})
+}
+
+// totalBytes returns the disk space of the segments, the torn tails and the dead letters together.
+func totalBytes(s queue.Summary) int64 {
+	total := s.Bytes + s.CutBytes
+	for _, dead := range s.DeadLetters {
+		total += dead.Bytes
+	}
+	return total
 }
 
 func messagesText(s queue.Summary) string {
@@ -90,25 +113,44 @@ func appenderText(s queue.Summary) string {
 }
 
 type infoJSON struct {
-	ID            string       `json:"id"`
-	Epoch         uint64       `json:"epoch"`
-	Messages      uint64       `json:"messages"`
-	First         uint64       `json:"first"`
-	Next          uint64       `json:"next"`
-	Durable       uint64       `json:"durable"`
-	FirstTime     string       `json:"first_time,omitempty"`
-	LastTime      string       `json:"last_time,omitempty"`
-	Segments      int          `json:"segments"`
-	Bytes         int64        `json:"bytes"`
-	AppenderAlive bool         `json:"appender_alive"`
-	Tailers       []tailerJSON `json:"tailers"`
+	ID            string            `json:"id"`
+	Epoch         uint64            `json:"epoch"`
+	Messages      uint64            `json:"messages"`
+	First         uint64            `json:"first"`
+	Next          uint64            `json:"next"`
+	Durable       uint64            `json:"durable"`
+	FirstTime     string            `json:"first_time,omitempty"`
+	LastTime      string            `json:"last_time,omitempty"`
+	Segments      int               `json:"segments"`
+	Bytes         int64             `json:"bytes"`
+	AppenderAlive bool              `json:"appender_alive"`
+	Tailers       []tailerJSON      `json:"tailers"`
+	CutFiles      int               `json:"cut_files"`
+	CutBytes      int64             `json:"cut_bytes"`
+	DeadLetters   []deadLettersJSON `json:"dead_letters"`
+	TotalBytes    int64             `json:"total_bytes"`
+}
+
+type deadLettersJSON struct {
+	Name     string `json:"name"`
+	Messages uint64 `json:"messages"`
+	Bytes    int64  `json:"bytes"`
+	Error    string `json:"error,omitempty"`
 }
 
 func newInfoJSON(s queue.Summary) infoJSON {
+	deadLetters := make([]deadLettersJSON, len(s.DeadLetters))
+	for i, dead := range s.DeadLetters {
+		deadLetters[i] = deadLettersJSON{Name: dead.Name, Messages: dead.Messages, Bytes: dead.Bytes}
+		if dead.Err != nil {
+			deadLetters[i].Error = dead.Err.Error()
+		}
+	}
 	return infoJSON{
 		ID: s.ID.String(), Epoch: s.Epoch, Messages: s.Next - s.First, First: s.First, Next: s.Next, Durable: s.Durable,
 		FirstTime: timeJSON(s.FirstTime), LastTime: timeJSON(s.LastTime), Segments: s.Segments, Bytes: s.Bytes,
 		AppenderAlive: s.AppenderAlive, Tailers: newTailersJSON(s.Tailers),
+		CutFiles: s.CutFiles, CutBytes: s.CutBytes, DeadLetters: deadLetters, TotalBytes: totalBytes(s),
 	}
 }
 
