@@ -10,7 +10,7 @@ import (
 
 const (
 	// A segment takes at most one part in segmentsPerLimit of the space that the queue may have.
-	// A trim leaves room for four and deletes whole ones, so the queue keeps about 27 parts in 32.
+	// A trim leaves room for five and deletes whole ones, so the queue keeps about 27 parts in 32.
 	segmentsPerLimit = 32
 	// A size limit below leastLimit cannot be met, and means "keep as little as you can". Segments then have leastKept bytes.
 	leastLimit, leastKept = 4 * layout.MinCapacity, 64 << 10
@@ -43,10 +43,10 @@ func segmentSizeFor(space int64) int {
 }
 
 // spaceToGoOn returns the most disk space that the queue needs, beside its finished segments, until the next roll:
-// a segment of the given capacity, the spare that is made ready behind it, the start of the next spare, and the small files.
+// a segment of the given capacity, the spare behind it, the spare that is made while that roll waits, and the small files.
 func (a *Appender) spaceToGoOn(capacity int) int64 {
-	const spareStart, smallFiles = 64 << 10, 32 << 10
-	return int64(capacity+a.segmentSize+min(a.segmentSize, spareStart)) + min(smallFiles, a.retention.MaxBytes/8)
+	const smallFiles = 32 << 10
+	return int64(capacity+2*a.segmentSize) + min(smallFiles, a.retention.MaxBytes/8)
 }
 
 // afterRoll starts a trim, given the size of the segment that just ended. The caller holds the lock.
@@ -58,7 +58,7 @@ func (a *Appender) afterRoll(endedBytes int) error {
 		return nil
 	}
 	need := a.spaceToGoOn(a.segment.Capacity)
-	r.headroom.Store(max(need, min(2*need, limit/4)))
+	r.headroom.Store(max(need, min(need+2*int64(a.segment.Capacity), limit/4)))
 	ended := r.ended.Add(int64(endedBytes))
 	fits := func() bool { return ended+need <= r.allowed.Load() }
 	if fits() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/chronq/chronq/chronicle"
 	"github.com/chronq/chronq/cmd/qdump/internal/dump"
 	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/cmd/qdump/internal/screen"
@@ -15,7 +16,7 @@ import (
 )
 
 func newInfoCommand() *cobra.Command {
-	return printingSummary(printInfo, &cobra.Command{
+	cmd := printingSummary(printInfo, &cobra.Command{
 		Use:   "info DIR",
 		Short: "Show a queue's range, size and tailers",
 		Long:  "Show a queue's range and size, and how far behind each named tailer is.\nIt changes nothing, and is quick however large the queue.",
@@ -24,6 +25,15 @@ func newInfoCommand() *cobra.Command {
 		Args:              wantArgs("DIR"),
 		ValidArgsFunction: completeDirs,
 	})
+	printSummary := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if chronicle.IsQueue(args[0]) {
+			asJSON, _ := cmd.Flags().GetBool("json") // the flag exists
+			return printChronicleInfo(args[0], asJSON)
+		}
+		return printSummary(cmd, args)
+	}
+	return cmd
 }
 
 // printingSummary makes cmd print the queue's summary, and then fail if the place of a tailer is unknown.
