@@ -12,8 +12,14 @@ require (
 	github.com/chronq/chronq v0.0.0
 	github.com/stretchr/testify v1.12.1
 	github.com/tidwall/wal v1.2.1
+	github.com/twmb/franz-go v1.22.5
 	golang.org/x/sys v0.51.0
 	gonum.org/v1/plot v0.17.0
+)
+
+require (
+	github.com/pierrec/lz4/v4 v4.1.34 // indirect
+	github.com/twmb/franz-go/pkg/kmsg v1.15.3 // indirect
 )
 
 require (

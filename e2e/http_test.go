@@ -332,3 +332,16 @@ func TestEachRequestHasMessagesOfOneEpoch(t *testing.T) {
 	same(t, messages(0, 6), texts(s.arrivals()))
 	assert.Equal(t, want, got)
 }
+
+func TestDeadLettersCanBeBounded(t *testing.T) {
+	t.Parallel()
+	s := startWebServer(t, func(http.ResponseWriter, *http.Request, []string) int { return http.StatusBadRequest })
+	src := newSource(t, 0)
+	for range 30 {
+		src.put(t, strings.Repeat("x", 100<<10))
+	}
+	forward(t, src.dir, s.URL+"/live", "--once", "--refusal-limit", "100", "--dead-max-size", "1M").exits(0)
+	info := testq.Info(t, filepath.Join(src.dir, "dead", "out"))
+	assert.EqualValues(t, 30, info.Next)
+	assert.NotZero(t, info.First)
+}

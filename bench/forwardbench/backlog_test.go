@@ -37,7 +37,8 @@ func BenchmarkBacklog(b *testing.B) {
 			url, _ := discardServer(b)
 			return url
 		},
-		"mqtt": func(b *testing.B) string { return "mqtt://" + mosquitto(b) + "/bench" },
+		"mqtt":  func(b *testing.B) string { return "mqtt://" + mosquitto(b) + "/bench" },
+		"kafka": func(b *testing.B) string { return "kafka://" + kafka(b) + "/bench" },
 		"jetstream": func(b *testing.B) string {
 			host := testserver.StartNATS(b).Host()
 			testserver.CreateStream(b, testserver.Connect(b, host),

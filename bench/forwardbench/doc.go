@@ -5,5 +5,5 @@
 //	go test ./forwardbench -bench 'Forward|Mirror' -benchtime 7x
 //	go test ./forwardbench -bench Backlog -benchtime 1x -gb 10
 //
-// The Mosquitto rows need it installed.
+// The Mosquitto rows need it installed, and the Kafka rows need Java and Maven.
 package forwardbench

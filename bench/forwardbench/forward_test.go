@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -206,18 +207,22 @@ func BenchmarkForwardHTTP(b *testing.B) {
 }
 
 func BenchmarkForwardJetStream(b *testing.B) {
-	for _, replicas := range []int{1, 3} {
-		b.Run(fmt.Sprint("replicas=", replicas), func(b *testing.B) {
+	for _, c := range []struct {
+		replicas, messages int
+		atomic             bool
+	}{{1, 40_000, false}, {3, 40_000, true}, {3, 5000, false}} {
+		replicas := c.replicas
+		b.Run(fmt.Sprint("replicas=", replicas, "/atomic=", c.atomic), func(b *testing.B) {
 			cluster := testserver.Cluster{testserver.StartNATS(b)}
 			if replicas > 1 {
 				cluster = testserver.StartCluster(b)
 			}
 			js := testserver.Connect(b, cluster[0].Host())
-			config := jetstream.StreamConfig{Name: "S", Subjects: []string{"bench"}, Replicas: replicas}
+			config := jetstream.StreamConfig{Name: "S", Subjects: []string{"bench"}, Replicas: replicas, AllowAtomicPublish: c.atomic}
 			testserver.CreateStream(b, js, config)
 			var target *natstarget.Target
 			var publisher jetstream.JetStream
-			q := newBacklog(b, 40_000)
+			q := newBacklog(b, c.messages)
 			q.race(sink.TargetFunc(func(ctx context.Context, batch sink.Batch) error { return target.Send(ctx, batch) }),
 				func() {
 					// A new stream has forgotten the ids. Everybody talks to its leader.
@@ -227,7 +232,7 @@ func BenchmarkForwardJetStream(b *testing.B) {
 					if replicas > 1 {
 						host = cluster.Leader(b, "S").Host()
 					}
-					t, err := natstarget.New("nats://" + host + "/bench")
+					t, err := natstarget.New("nats://"+host+"/bench", natstarget.WithLogger(slog.New(slog.DiscardHandler)))
 					target, publisher = closing(b, t, err), testserver.Connect(b, host)
 				},
 				func(batch sink.Batch) error { return bareJetStream(publisher, batch) },

@@ -11,6 +11,7 @@ import (
 
 	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/roll"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/tailer"
 )
@@ -19,7 +20,8 @@ import (
 const forwardGrace = 5 * time.Second
 
 type forwardCommand struct {
-	target targetFlags
+	target        targetFlags
+	deadRetention roll.Retention
 
 	name, metricsAddr                     string
 	once, wait, durableOnly, resendQueue  bool
@@ -73,6 +75,8 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --to).`,
 	f.StringVar(&c.resendField, "resend-field", "", "set this `field` to true in resent JSON objects")
 	f.StringVar(&c.target.resendTo, "resend-to", "", "another `URL`, path, topic or subject for resent messages")
 	f.StringVar(&c.dead, "dead-letters", "", "the `queue` for refused messages (default DIR/dead/NAME)")
+	f.Var(sizeValue(&c.deadRetention.MaxBytes), "dead-max-size", "delete the oldest dead letters while they take more than this")
+	f.Var(ageValue(&c.deadRetention.MaxAge), "dead-max-age", "delete dead letters older than this")
 	f.Var(countValue(&c.refusals), "refusal-limit", "hold after this many dead letters in a row")
 	f.Var(ageValue(&c.stall), "stall-after", "report a stall when a batch is due and nothing is acknowledged for this long")
 	f.Var(countValue(&c.maxPending), "stall-backlog", "report a stall when this many messages wait")
@@ -107,12 +111,17 @@ func (c *forwardCommand) options(cmd *cobra.Command) ([]sink.Option, error) {
 		return nil, usagef("--resend-priority has no effect without --resend-queue")
 	case c.batchSize == 0 || c.batchBytes == 0 || c.retryMax == 0 || c.stall == 0:
 		return nil, usagef("--batch-size, --batch-bytes, --retry-max and --stall-after must be more than 0")
+	case cmd.Flags().Changed("dead-max-size") && c.deadRetention.MaxBytes == 0, cmd.Flags().Changed("dead-max-age") && c.deadRetention.MaxAge == 0:
+		return nil, usagef("--dead-max-size and --dead-max-age must be more than 0: leave them out for no limit")
 	case max(c.batchSize, uint64(c.batchBytes), c.rate) > 1<<30:
 		return nil, usagef("--batch-size, --batch-bytes and --catch-up-rate are limited to 2^30")
 	}
 	add("resend-priority", sink.WithResendPriority(priority))
 	add("resend-field", sink.WithResendField(c.resendField))
 	add("dead-letters", sink.WithDeadLetters(c.dead))
+	if c.deadRetention.MaxBytes > 0 || c.deadRetention.MaxAge > 0 {
+		opts = append(opts, sink.WithDeadLetterRetention(c.deadRetention))
+	}
 	if c.rate > 0 {
 		opts = append(opts, sink.WithCatchUpRate(int(c.rate)))
 	}
