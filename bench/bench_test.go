@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -69,6 +70,7 @@ func TestEveryTargetGetsItsFigures(t *testing.T) {
 		needsJava := strings.Contains(against, "chronicle") || strings.Contains(against, "aeron")
 		assert.Equal(t, needsJava, r.Verdicts[i].Outcome == report.NotMeasured, target.Name)
 	}
+	requireEveryBlockIsFilled(t, r)
 	assert.FileExists(t, filepath.Join(out, "all-throughput.svg"))
 	assert.FileExists(t, filepath.Join(out, "all-latency.svg"))
 }
@@ -151,4 +153,16 @@ func do(w *worker.Process, c worker.Command, ops ...worker.Op) error {
 		}
 	}
 	return nil
+}
+
+// A block whose title has a typing error would keep its old figures for ever.
+func requireEveryBlockIsFilled(t *testing.T, r report.Report) {
+	page, err := os.ReadFile(filepath.Join("..", "docs", docsPage))
+	require.NoError(t, err)
+	starts := regexp.MustCompile(`<!-- \w+: .* -->\n`).FindAllString(string(page), -1)
+	require.NotEmpty(t, starts)
+	for _, start := range starts {
+		empty := start + "<!-- end -->"
+		assert.NotEqual(t, empty, r.Fill(empty))
+	}
 }
