@@ -1,6 +1,7 @@
 package kafkatarget
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -83,17 +84,22 @@ func (t *Target) clientOptions() []kgo.Opt {
 // It never avoids a partition that is down, since that would change the order.
 func (t *Target) partitioner(topic string) func(r *kgo.Record, n int) int {
 	byKey := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
+	// The queue's partition is remembered, so that its id is not hashed for every record.
 	var queueAsKey kgo.Record
+	var queuePartition, partitions int
 	return func(r *kgo.Record, n int) int {
 		if t.partition != nil {
 			return int(*t.partition)
 		}
-		if r.Key == nil {
-			// The id is not sent as the key, because a compacted topic would then keep only the queue's last message.
-			queueAsKey.Key = r.Headers[0].Value
-			r = &queueAsKey
+		if r.Key != nil {
+			return byKey.Partition(r, n)
 		}
-		return byKey.Partition(r, n)
+		// The id is not sent as the key, because a compacted topic would then keep only the queue's last message.
+		if id := r.Headers[0].Value; n != partitions || !bytes.Equal(id, queueAsKey.Key) {
+			queueAsKey.Key, partitions = id, n
+			queuePartition = byKey.Partition(&queueAsKey, n)
+		}
+		return queuePartition
 	}
 }
 
