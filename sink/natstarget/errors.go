@@ -30,8 +30,6 @@ func (p *publisher) classify(err error, m *nats.Msg) error {
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
 		// The server answers alike in both cases, so this cannot be a hold.
 		return fmt.Errorf("no stream takes subject %q, or its stream has no leader: %w", m.Subject, err)
-	case errors.Is(err, jetstream.ErrInvalidJSAck):
-		return fmt.Errorf("the answer to a publish did not come from a stream: %w", err)
 	case api == nil:
 		return err
 	case api.ErrorCode == errCodeTooLarge, api.ErrorCode == errCodeStoreFailed && api.Description == "message too large":

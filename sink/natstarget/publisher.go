@@ -3,7 +3,6 @@ package natstarget
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -33,11 +32,11 @@ const (
 type publisher struct {
 	target *Target
 	conn   *natsconn.Conn
-	js     jetstream.JetStream
+	acks   *acks
 	// runLength is halved when the server refuses a run and doubled when it takes one, so that
 	// little is sent in vain beside a busy second writer.
 	runLength int
-	lastAck   *jetstream.PubAck
+	lastAck   jetstream.PubAck
 	// streams has an acknowledgement for each subject, which names its stream and domain.
 	streams map[string]jetstream.PubAck
 	// nextLookup is when to ask for the stream's settings again, after the server would not give them.
@@ -45,11 +44,11 @@ type publisher struct {
 }
 
 func newPublisher(t *Target, conn *natsconn.Conn) (*publisher, error) {
-	js, err := jetstream.New(conn.NATS, jetstream.WithPublishAsyncMaxPending(t.inFlight+1))
+	acks, err := newAcks(conn, t.inFlight)
 	if err != nil {
 		return nil, conn.Close(err)
 	}
-	return &publisher{target: t, conn: conn, js: js, runLength: t.inFlight, streams: map[string]jetstream.PubAck{}}, nil
+	return &publisher{target: t, conn: conn, acks: acks, runLength: t.inFlight, streams: map[string]jetstream.PubAck{}}, nil
 }
 
 func (p *publisher) send(ctx context.Context, subject string, msgs []sink.Message) error {
@@ -83,7 +82,7 @@ func (p *publisher) sendInOrder(watch link.Watch, subject string, msgs []sink.Me
 			return stored, err
 		}
 		stored++
-		p.streams[subject] = *p.lastAck
+		p.streams[subject] = p.lastAck
 		// A repeat is likely to be followed by more, and the server refuses an atomic batch that has one.
 		if p.lastAck.Duplicate || len(msgs)-stored < minRun || p.target.inFlight == 1 {
 			continue
@@ -111,10 +110,8 @@ func (p *publisher) sendInOrder(watch link.Watch, subject string, msgs []sink.Me
 			return stored, err
 		}
 		p.runLength = max(p.runLength/2, 1)
-		select {
-		case <-p.js.PublishAsyncComplete(): // the rest of the run has been refused too
-		case <-p.conn.Context().Done():
-			return stored, p.conn.Err()
+		if err := p.acks.drain(); err != nil {
+			return stored, err
 		}
 	}
 	return stored, nil
@@ -158,27 +155,12 @@ func (p *publisher) message(subject string, m *sink.Message) *nats.Msg {
 	return &nats.Msg{Subject: subject, Header: nats.Header{jetstream.MsgIDHeader: {p.target.messageID(m)}}, Data: m.Data}
 }
 
-// noRetry stops nats.go from repeating a publish by itself, behind later ones.
-var noRetry = jetstream.WithRetryAttempts(0)
-
 // pipeline publishes count messages, and returns how many were acknowledged before the first error.
 func (p *publisher) pipeline(watch link.Watch, count int, message func(i int) *nats.Msg) (int, error) {
 	return link.Pipeline(watch, count, p.target.inFlight,
-		func(i int) (jetstream.PubAckFuture, error) { return p.js.PublishMsgAsync(message(i), noRetry) }, p.wait)
-}
-
-func (p *publisher) wait(future jetstream.PubAckFuture) error {
-	select {
-	case ack := <-future.Ok():
-		if ack.Sequence == 0 {
-			// Old servers call a message a duplicate of one that they have only seen.
-			return errors.New("the stream knows the message's id, but has not stored it")
-		}
-		p.lastAck = ack
-		return nil
-	case err := <-future.Err():
-		return err
-	case <-p.conn.Context().Done():
-		return p.conn.Err()
-	}
+		func(i int) (struct{}, error) { return struct{}{}, p.acks.publish(message(i)) },
+		func(struct{}) (err error) {
+			p.lastAck, err = p.acks.next()
+			return err
+		})
 }
