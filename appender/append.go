@@ -4,66 +4,78 @@ import (
 	"fmt"
 	"runtime/debug"
 
-	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/packed"
+	"github.com/chronq/chronq/queue"
 )
 
 // Every way to append takes the same steps:
 //
-//	lock; defer leave    leave unlocks, and turns a fault in the mapping into an error
-//	fits or prepare      prepare reads the clock, rolls and reserves; most appends of a burst skip it
-//	publish; advance     from here on the append cannot fail
-//	listen               notes whether leave has more to do
+//  1. Take the lock, and defer finish, which unlocks and turns a fault in the mapping into an error.
+//  2. Call prepare, which gives the frame its time and its space. In a burst most appends skip this.
+//  3. Write the frame and publish it. From here on the append cannot fail.
+//  4. Set the results, and then call checkForSleepers, which notes whether finish has more to do than unlock.
 
 // Append publishes msg, of up to queue.MaxMessageSize bytes, and returns its index.
 func (a *Appender) Append(msg []byte) (index uint64, err error) {
 	panicOnFault := debug.SetPanicOnFault(true)
-	defer func() { // leave itself, for the call would be a tenth of an append
-		if debug.SetPanicOnFault(panicOnFault); !a.unlockIfTidy() {
-			a.leaveSlowly(recover(), &err)
+	defer func() { // This is finish, inlined by hand: calling it makes Append 10% slower.
+		if debug.SetPanicOnFault(panicOnFault); !a.unlockIfDone() {
+			a.finishSlowly(recover(), &err)
 		}
 	}()
 	size := layout.FrameSize(len(msg))
-	a.lock.Lock() // late, so that all the above overlaps with the checksum of the append before
-	if !a.fits(size) {
+	if !a.lock.TryLock() { // The lock is taken late, so that the lines above overlap with the checksum of the append before.
+		a.lock.Lock()
+	}
+	if !a.clock.inBurst() || !a.fast.allows(a.out.At.Offset+size) {
 		if err := a.prepareMessage(len(msg)); err != nil {
 			return 0, err
 		}
 	}
-	a.pen.PublishMessage(msg)
+	a.out.PublishMessage(msg)
 	index = a.advance(size, 1)
-	a.listen()
+	a.checkForSleepers()
 	return index, nil
+}
+
+func (a *Appender) prepareMessage(n int) error {
+	if err := checkMessage(n); err != nil {
+		return err
+	}
+	return a.prepare(frameRequest{size: layout.FrameSize(n), time: a.clock.read()})
 }
 
 // AppendAll publishes all of msgs at once, or none, and returns the index of the first.
 // Together they may take queue.MaxBatchSize bytes.
-func (a *Appender) AppendAll(msgs [][]byte) (first uint64, err error) {
+func (a *Appender) AppendAll(msgs [][]byte) (first uint64, err error) { return a.appendAll(msgs, nil) }
+
+func (a *Appender) appendAll(msgs [][]byte, changes []Checkpoint) (first uint64, err error) {
 	length := 0
 	for _, msg := range msgs {
 		if err := checkMessage(len(msg)); err != nil {
 			return 0, err
 		}
-		length += layout.PrefixSize + len(msg)
+		length += packed.PrefixSize + len(msg)
 	}
 	if err := checkBatch(length); err != nil {
 		return 0, err
 	}
 	a.lock.Lock()
-	defer a.leave(debug.SetPanicOnFault(true), &err)
-	if len(msgs) == 0 {
-		return a.pen.At.Index, a.usable()
+	defer a.finish(debug.SetPanicOnFault(true), &err)
+	if len(msgs) == 0 && len(changes) == 0 {
+		return a.out.At.Index, a.usable()
 	}
-	body, err := a.open(layout.PrefixSize + length)
+	body, err := a.beginBatch(length, changes, nil)
 	if err != nil {
 		return 0, err
 	}
 	rest := layout.Messages(body)
 	for _, msg := range msgs {
-		rest = layout.PutPrefixed(rest, msg)
+		rest = packed.Put(rest, msg)
 	}
 	first = a.publishBatch(body, len(msgs))
-	a.listen()
+	a.checkForSleepers()
 	return first, nil
 }
 
@@ -76,8 +88,8 @@ func (a *Appender) AppendInPlace(maxBytes int, encode func(window []byte) (n int
 		return 0, err
 	}
 	a.lock.Lock()
-	defer a.leave(debug.SetPanicOnFault(true), &err)
-	window, err := a.open(maxBytes)
+	defer a.finish(debug.SetPanicOnFault(true), &err)
+	window, err := a.begin(maxBytes)
 	if err != nil {
 		return 0, err
 	}
@@ -86,71 +98,63 @@ func (a *Appender) AppendInPlace(maxBytes int, encode func(window []byte) (n int
 		return 0, err
 	}
 	if n < 0 || n > maxBytes {
-		return 0, fmt.Errorf("%w: encode reported %d bytes in a window of %d", core.ErrBadBatch, n, maxBytes)
+		return 0, fmt.Errorf("%w: encode reported %d bytes in a window of %d", queue.ErrBadBatch, n, maxBytes)
 	}
 	index = a.publish(layout.KindMessage, n, 1)
-	a.listen()
+	a.checkForSleepers()
 	return index, nil
 }
 
-// fits reports whether a frame of the given size can be published with nothing else to do.
-func (a *Appender) fits(size int) bool {
-	return a.pen.At.Offset < int(a.limit.Load()) && a.pen.At.Offset+size <= a.room
-}
-
-func (a *Appender) prepareMessage(n int) error {
-	if err := checkMessage(n); err != nil {
-		return err
-	}
-	return a.prepare(layout.FrameSize(n))
-}
-
-// open returns room for a body of n bytes, which leave wipes unless it is published.
-func (a *Appender) open(n int) ([]byte, error) {
-	if size := layout.FrameSize(n); !a.fits(size) {
-		if err := a.prepare(size); err != nil {
+// begin returns room for a body of n bytes, in a frame that has the clock's time.
+func (a *Appender) begin(n int) ([]byte, error) {
+	if size := layout.FrameSize(n); !a.clock.inBurst() || !a.fast.allows(a.out.At.Offset+size) {
+		if err := a.prepare(frameRequest{size: size, time: a.clock.read()}); err != nil {
 			return nil, err
 		}
 	}
+	return a.openWindow(n), nil
+}
+
+// openWindow returns the n bytes of the next frame's body. Unless they are published, finish clears them.
+func (a *Appender) openWindow(n int) []byte {
 	a.window = n
-	return a.pen.Body(n), nil
+	return a.out.Body(n)
 }
 
-func (a *Appender) publishBatch(body []byte, count int) (first uint64) {
-	layout.PutCount(body, count)
-	return a.publish(layout.KindBatch, len(body), count)
-}
-
+// publish makes a frame of the first n bytes of the window, and returns its first index.
 func (a *Appender) publish(kind layout.Kind, n, count int) (first uint64) {
-	a.pen.Publish(kind, n)
+	a.out.Publish(kind, n)
 	a.window = 0
 	return a.advance(layout.FrameSize(n), count)
 }
 
+// advance moves past a published frame, and returns its first index.
 func (a *Appender) advance(size, count int) (first uint64) {
-	first = a.pen.At.Index
-	a.pen.At.Offset += size
-	a.pen.At.Index += uint64(count)
-	a.frames++
+	first = a.out.At.Index
+	a.out.At.Offset += size
+	a.out.At.Index += uint64(count)
 	return first
 }
 
-// listen may read the bell before the frame is out of the store buffer, and so miss a tailer that is just
-// going to sleep. That happens only in a burst, when expireTime rings within a tick; settle has a fence.
-func (a *Appender) listen() { a.tidy = !a.slow && !a.bell.Armed() }
+// checkForSleepers notes whether finish has a tailer to wake. It faults if somebody has cut the wake
+// file short; finish recovers from that, and the append then returns the results that were set before.
+//
+// There is no memory barrier between the frame and this load. A tailer makes up for
+// that: after it has asked to be woken, it watches the queue for a moment before it sleeps.
+func (a *Appender) checkForSleepers() { a.onlyUnlock = !a.slow && !a.wakeWord.Armed() }
 
-// leave ends every append.
-func (a *Appender) leave(panicOnFault bool, err *error) {
-	if debug.SetPanicOnFault(panicOnFault); !a.unlockIfTidy() {
-		a.leaveSlowly(recover(), err)
+// finish ends every append. It must be deferred.
+func (a *Appender) finish(panicOnFault bool, err *error) {
+	if debug.SetPanicOnFault(panicOnFault); !a.unlockIfDone() {
+		a.finishSlowly(recover(), err)
 	}
 }
 
-func (a *Appender) unlockIfTidy() bool {
-	if !a.tidy {
+func (a *Appender) unlockIfDone() bool {
+	if !a.onlyUnlock {
 		return false
 	}
-	a.tidy = false
+	a.onlyUnlock = false
 	a.lock.Unlock()
 	return true
 }

@@ -2,69 +2,92 @@
 //
 // When an append returns, its message is visible to tailers and survives the death of any process.
 // When Sync or Close returns, all before it survives a power cut too. Errors are named in package queue.
+//
+// # How it works
+//
+// An append takes a lock, copies the message into the mapped file while it computes the checksum, and stores the
+// frame's length last, which shows it to tailers. That is the fast path, and it makes no system call. About every
+// 64 KiB an append also takes the slow path, which notes an index entry, starts the next segment when this one is
+// full, and tells the background goroutines how far the file is written.
+//
+// One background goroutine gets disk space and memory pages ready ahead of the appends, and gives back the
+// pages behind them. Another syncs, and a third applies retention. An idle appender without retention wakes none of them.
 package appender
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/groupcommit"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
+	"github.com/chronq/chronq/internal/spin"
 	"github.com/chronq/chronq/internal/store"
-	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/queue"
 )
 
 // Appender is a queue's writer. It is safe for concurrent use, and tuned for one goroutine.
 // An error from an append means that nothing was published; [WithSyncEveryAppend] has the one exception.
 type Appender struct {
-	// All that the fast path touches comes first. The lock guards the fields down to failure.
-	lock   lock
-	tidy   bool         // the append under way is published, and needs nothing more
-	slow   bool         // it went through prepare
-	limit  atomic.Int64 // a frame that starts at or past this offset goes through prepare
-	room   int          // and so does one that ends past this
-	pen    layout.Pen   // where the next frame goes, with its time
-	frames uint64       // how many were published
-	bell   store.Bell
+	// The fast path uses only these, which share two cache lines. The lock guards all but the atomic parts.
+	lock       spin.Mutex
+	onlyUnlock bool // the append under way is published, and nothing is left to do but unlock
+	slow       bool // the append under way took the slow path
+	fast       fastPath
+	out        layout.FrameWriter // where the next frame goes, with its index and time
+	clock      clock
+	wakeWord   store.WakeWord
 
-	segment   *store.Writer
-	cycleEnd  int64 // Unix time at which the segment's period ends
-	clock     clock
-	pace      pace
-	started   layout.Place // where the slow append under way began
-	window    int          // how many bytes of body its caller may have written
-	entryDue  int
-	unsynced  bool   // something was written since the last ticket
-	ticket    uint64 // the syncer's, for all written before that
-	closed    bool
-	failure   atomic.Pointer[error]
-	closeOnce sync.Once
+	// The lock guards these too.
+	segment     *segment.Writer
+	cycleEnd    int64        // when the segment's period ends
+	started     layout.Place // where the slow append under way began
+	window      int          // how many bytes of body the caller may have written without publishing them
+	checkpoints *store.Checkpoints
+	replay      layout.Place // where the checkpoints were last restated; see layout.Mark
+	changes     []byte       // a buffer for encoding changes to checkpoints
+	unsynced    bool         // something was written since the last request for a sync
+	request     *groupcommit.Round
+	closed      bool
 
+	// Open sets these.
 	options
-	id        core.ID
-	epoch     uint64
-	recovery  Recovery
-	dir       *store.Dir
-	dirLock   *store.WriterLock
-	bells     *store.Bells
-	syncer    syncer
+	id       queue.ID
+	epoch    uint64
+	recovery Recovery
+	dir      *store.Dir
+	dirLock  *store.WriterLock
+	wakeFile *store.WakeFile
+
+	// These are shared with the background goroutines.
+	failure   atomic.Pointer[error]
+	progress  progress
+	flusher   *groupcommit.Group
 	syncTimer *time.Timer
-	core      atomic.Int32 // where appends last ran
+	syncSoon  chan struct{}
+	supply    pageSupply
+	cache     pageCache
+	spare     spare
 	retainer  retainer
-	spare     atomic.Pointer[store.Writer]
-	bursts    chan struct{}
-	touches   chan touch
 	stop      chan struct{}
 	workers   sync.WaitGroup
+	closeOnce sync.Once
 }
 
-// Recovery is {Unclean bool; CutBytes int64; CutFiles []string}: whether the appender before did not close,
-// how many bytes lay behind its last whole frame, and where those were put aside if there was room.
-type Recovery = store.Recovery
+// Recovery says what Open found at the end of the queue.
+type Recovery struct {
+	// Unclean is true when the appender before did not close.
+	Unclean bool
+	// CutBytes counts the bytes behind the last whole frame: an append that never returned, or what a power cut tore.
+	CutBytes int64
+	// CutFiles are where those bytes were put aside, if there was room.
+	CutFiles []string
+}
 
 // Open creates the queue if need be, takes the writer's lock, recovers from a crash and starts a new epoch.
 // If another appender has the lock, it returns queue.ErrLocked at once.
@@ -74,12 +97,11 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 		return nil, err
 	}
 	a := &Appender{
-		lock:    lock{line: make(chan struct{}, 1)},
-		options: o,
-		clock:   clock{injected: o.now, origin: time.Now()},
-		bursts:  make(chan struct{}, 1),
-		touches: make(chan touch, 1),
-		stop:    make(chan struct{}),
+		lock:     spin.NewMutex(),
+		options:  o,
+		clock:    newClock(&o),
+		syncSoon: make(chan struct{}, 1),
+		stop:     make(chan struct{}),
 	}
 	if a.dir, a.dirLock, err = store.Claim(dir, store.ClaimOptions{Mode: o.mode, AnyFileSystem: o.anyFileSystem}); err != nil {
 		return nil, err
@@ -90,14 +112,14 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 		return nil, err
 	}
 	if r := a.recovery; r.CutBytes > 0 {
-		a.log().Warn("chronq cut a torn tail", "queue", a.dir.Path, "next_index", a.pen.At.Index, "bytes", r.CutBytes, "kept_in", r.CutFiles)
+		a.log().Warn("chronq cut a torn tail", "queue", a.dir.Path, "next_index", a.out.At.Index, "bytes", r.CutBytes, "kept_in", r.CutFiles)
 	}
-	a.syncer.idle.L = &a.syncer.mu
+	a.flusher = groupcommit.New(a.flush)
 	a.syncTimer = time.NewTimer(time.Hour)
 	a.syncTimer.Stop()
+	a.setUpPages()
 	a.workers.Go(a.syncInBackground)
-	a.workers.Go(a.expireTime)
-	a.workers.Go(a.workAhead)
+	a.workers.Go(a.supplyPages)
 	if o.retention.Enabled() {
 		a.workers.Go(a.retain)
 	}
@@ -107,41 +129,44 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 // OpenWait is Open for a standby: while another appender has the lock, it waits to take over until ctx ends.
 func OpenWait(ctx context.Context, dir string, opts ...Option) (*Appender, error) {
 	// It asks again and again because a waiting flock cannot be cancelled.
-	return core.RetryWhile(ctx, core.ErrLocked, func() (*Appender, error) { return Open(dir, opts...) })
+	return core.RetryWhile(ctx, queue.ErrLocked, func() (*Appender, error) { return Open(dir, opts...) })
 }
 
+// startEpoch recovers the queue and starts the first segment. On a full disk it may be called again.
 func (a *Appender) startEpoch() error {
 	end, err := a.dir.Recover()
+	a.recovery.add(end.Recovery)
 	if err != nil {
 		return err
 	}
-	if a.bells, err = a.dir.OpenBells(true); err != nil {
+	if a.wakeFile, err = a.dir.OpenWakeFile(true); err != nil {
 		return err
 	}
-	// Epochs follow the clock so that a queue restored from a backup does not use one again.
-	now := a.clock.millis(0)
-	if ahead := time.Duration(end.Millis-now) * time.Millisecond; ahead > time.Minute {
-		a.log().Warn("chronq's times never go back, so they and its cycles stand still until the clock catches up", "queue", a.dir.Path, "ahead", ahead)
-	}
-	now = max(now, end.Millis)
-	a.id, a.epoch, a.recovery, a.bell = end.Queue, max(end.Epoch+1, uint64(now)), end.Recovery, a.bells.Visible
-	h := layout.Header{Queue: a.id, Number: end.Name.Number + 1, Epoch: a.epoch, EpochFirst: end.Next, First: end.Next, BaseMillis: now}
-	w, cycleEnd, err := a.begin(h, a.segmentSize, true)
+	tail, err := a.dir.StartEpoch(end, store.EpochOptions{Now: a.clock.read(), Cycle: a.cycle, SegmentSize: a.segmentSize, MayContinue: a.mayContinue})
 	if err != nil {
-		a.bells.Close()
+		a.wakeFile.Close()
 		return err
 	}
-	a.use(w, cycleEnd)
-	a.bells.Visible.Ring()
-	a.bells.Durable.Ring()
+	a.id, a.epoch, a.checkpoints, a.wakeWord = queue.ID(tail.Queue), tail.Epoch, end.Checkpoints, a.wakeFile.Visible
+	a.use(tail)
+	a.progress.start(tail)
+	a.wakeFile.Visible.Wake()
+	a.wakeFile.Durable.Wake()
 	return nil
+}
+
+// add includes what one try at recovery found. A second try finds the queue clean, or the same bytes again.
+func (r *Recovery) add(found store.Recovery) {
+	r.Unclean = r.Unclean || found.Unclean
+	r.CutBytes = max(r.CutBytes, found.CutBytes)
+	r.CutFiles = append(r.CutFiles, found.CutFiles...)
 }
 
 // NextIndex returns the index that the next message will get.
 func (a *Appender) NextIndex() uint64 {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	return a.pen.At.Index
+	return a.out.At.Index
 }
 
 // Epoch returns the epoch of this appender's messages. Later epochs are greater, by any amount.
@@ -153,7 +178,16 @@ func (a *Appender) ID() queue.ID { return a.id }
 // Recovered says what Open found at the end of the queue.
 func (a *Appender) Recovered() Recovery { return a.recovery }
 
-// Close syncs, ends the segment and lets go of the lock. It waits for an append that is under way.
+// Err returns the queue.ErrFailed that has ended the appender, or nil. A background sync may find a failure while nothing is
+// appended. If the cause is that the queue or its segment was moved or deleted, the error is also [io/fs.ErrNotExist].
+func (a *Appender) Err() error {
+	if err := a.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Close syncs, ends the segment and releases the lock. It waits for an append that is under way.
 // Later calls of Close do nothing, and those of other methods return queue.ErrClosed.
 func (a *Appender) Close() (err error) {
 	a.closeOnce.Do(func() { err = a.close() })
@@ -165,61 +199,54 @@ func (a *Appender) close() error {
 		_ = a.Sync() // a failure is kept, and reported below
 	}
 	a.lock.Lock()
-	err := a.usable()
 	a.closed = true
-	a.limit.Store(0)
+	a.fast.disable()
 	a.lock.Unlock()
 	close(a.stop)
 	a.workers.Wait()
-	if spare := a.spare.Swap(nil); spare != nil {
-		spare.Discard()
-	}
 
-	var tail store.Tail
+	err := errors.Join(a.Err(), a.discardSpare())
 	if err == nil {
-		tail, err = a.segment.End(a.pen.At, layout.Link{})
+		err = a.seal()
 	}
 	if err == nil {
-		ticket, _ := a.syncer.ask(tail)
-		err = a.flush(ticket)
-	}
-	if err != nil {
-		err = a.fail(err)
-		a.syncer.abandon(err)
-		if tail.Writer == nil {
-			a.segment.Close()
-		}
-	} else {
 		a.trimAtClose()
+	} else {
+		err = a.fail(err)
+		_ = a.flusher.Next().Wait() // after a failure this only closes the segments that have ended
+		a.segment.Close()
 	}
-	a.bells.Visible.Ring()
-	a.bells.Close()
+	a.wakeFile.Visible.Wake()
+	a.wakeFile.Close()
 	a.dirLock.Close()
 	return err
+}
+
+// seal ends the epoch, durably.
+func (a *Appender) seal() error {
+	tail, err := a.segment.End(a.mark(), layout.Link{})
+	if err != nil {
+		return err
+	}
+	a.progress.request(tail)
+	return a.flusher.Next().Wait()
 }
 
 // usable says why the appender takes nothing more, if it does not. The caller holds the lock.
 func (a *Appender) usable() error {
 	if a.closed {
-		return fmt.Errorf("the appender is %w", core.ErrClosed)
+		return fmt.Errorf("the appender is %w", queue.ErrClosed)
 	}
-	if err := a.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return a.Err()
 }
 
-// fail ends the appender, and returns the first reason why.
+// fail ends the appender, and returns the first reason why. Any goroutine may call it.
 func (a *Appender) fail(cause error) error {
-	err := fmt.Errorf("%w, so close it and open the queue again: %w", core.ErrFailed, cause)
+	err := fmt.Errorf("%w, so close it and open the queue again: %w", queue.ErrFailed, cause)
 	a.failure.CompareAndSwap(nil, &err)
-	a.limit.Store(0)
-	return *a.failure.Load()
+	a.fast.disable()
+	return a.Err()
 }
-
-// stepAside takes a background worker off the core that appends run on. The scheduler
-// often wakes it there with others idle, and the kernel's work can last milliseconds.
-func (a *Appender) stepAside() { sys.Leave(int(a.core.Load())) }
 
 // nudge signals without waiting.
 func nudge(c chan struct{}) {

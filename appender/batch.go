@@ -3,10 +3,12 @@ package appender
 import (
 	"fmt"
 	"runtime/debug"
+	"time"
 	"unsafe"
 
-	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/packed"
+	"github.com/chronq/chronq/queue"
 )
 
 // usualWindow is large enough to hide the cost of a frame, and small enough to stay in cache until it is checksummed.
@@ -39,7 +41,7 @@ func Unpack(result uint64) (count, length int) { return int(result >> 32), int(u
 
 // AppendBatch calls b once and publishes what it wrote, whole. It returns the index of the first message and their count.
 //
-// maxBytes is 64 KiB, or an eighth of the segment size if that is less, or minBytes if that is more.
+// maxBytes is [Appender.BatchWindow], or minBytes if that is more.
 // minBytes may be up to queue.MaxBatchSize. maxMsgs is maxBytes/4, so only the bytes ever run out.
 //
 // If the lengths do not add up to the result, it returns queue.ErrBadBatch. Then, and after a
@@ -48,32 +50,122 @@ func (a *Appender) AppendBatch(minBytes int, b BatchAppender) (first uint64, cou
 	if err := checkBatch(minBytes); err != nil {
 		return 0, 0, err
 	}
-	maxBytes := max(minBytes, min(usualWindow, a.segmentSize/8))
+	maxBytes := max(minBytes, a.BatchWindow())
 	a.lock.Lock()
-	defer a.leave(debug.SetPanicOnFault(true), &err)
-	body, err := a.open(layout.PrefixSize + maxBytes)
+	defer a.finish(debug.SetPanicOnFault(true), &err)
+	body, err := a.begin(layout.BatchBodySize(maxBytes))
 	if err != nil {
 		return 0, 0, err
 	}
 	window := layout.Messages(body)
-	result := b.WriteMessages(unsafe.Pointer(&window[0]), maxBytes, maxBytes/layout.PrefixSize)
+	result := b.WriteMessages(unsafe.Pointer(&window[0]), maxBytes, maxBytes/packed.PrefixSize)
 	if result == 0 {
 		a.window = 0
-		return a.pen.At.Index, 0, nil
+		return a.out.At.Index, 0, nil
 	}
 	n, length := Unpack(result)
 	if length > maxBytes || !layout.AddsUp(window[:length], uint64(n)) {
 		return 0, 0, fmt.Errorf("%w: WriteMessages reported %d messages in %d of %d bytes, and their lengths do not add up to that",
-			core.ErrBadBatch, n, length, maxBytes)
+			queue.ErrBadBatch, n, length, maxBytes)
 	}
-	for rest := window[:length]; len(rest) > core.MaxMessageSize; {
-		var msg []byte
-		msg, rest, _ = layout.CutPrefixed(rest)
-		if err := checkMessage(len(msg)); err != nil {
+	if err := checkEachMessage(window[:length]); err != nil {
+		return 0, 0, err
+	}
+	layout.PutCount(body, n)
+	first, count = a.publish(layout.KindBatch, layout.BatchBodySize(length), n), n
+	a.checkForSleepers()
+	return first, count, nil
+}
+
+// BatchWindow returns the size of batch that suits this appender: 64 KiB, or an eighth of the segment size if that is less.
+func (a *Appender) BatchWindow() int { return min(usualWindow, a.segmentSize/8) }
+
+// AppendPacked publishes messages that lie back to back, each behind its 4-byte little-endian length, together with changes to
+// checkpoints: all of it or nothing. Either may be empty. It returns the index of the first message, and how many it published.
+// If the lengths do not add up to len(msgs), it returns queue.ErrBadBatch.
+func (a *Appender) AppendPacked(msgs []byte, changes ...Checkpoint) (first uint64, count int, err error) {
+	return a.appendPacked(msgs, changes, nil)
+}
+
+// AppendPackedAt is AppendPacked for messages that keep a time of their own, such as those imported from elsewhere.
+// Segments roll by that time. One that is earlier than the time before it starts a new segment, so sort the messages first.
+func (a *Appender) AppendPackedAt(at time.Time, msgs []byte, changes ...Checkpoint) (first uint64, count int, err error) {
+	nanos := layout.Nanos(at)
+	if !time.Unix(0, nanos).Equal(at) {
+		return 0, 0, fmt.Errorf("the time %v is %w: a message's time must be from 1679 to 2260", at, queue.ErrOutOfRange)
+	}
+	return a.appendPacked(msgs, changes, &nanos)
+}
+
+func (a *Appender) appendPacked(msgs []byte, changes []Checkpoint, ownTime *int64) (first uint64, count int, err error) {
+	if err := checkBatch(len(msgs)); err != nil {
+		return 0, 0, err
+	}
+	n, whole := packed.Count(msgs)
+	if !whole {
+		return 0, 0, fmt.Errorf("%w: the lengths of the packed messages do not add up to %d bytes", queue.ErrBadBatch, len(msgs))
+	}
+	if err := checkEachMessage(msgs); err != nil {
+		return 0, 0, err
+	}
+	a.lock.Lock()
+	defer a.finish(debug.SetPanicOnFault(true), &err)
+	if n == 0 && len(changes) == 0 {
+		return a.out.At.Index, 0, a.usable()
+	}
+	var body []byte
+	if n == 1 && len(changes) == 0 && ownTime == nil { // a frame of one message is smaller, and faster to read
+		if body, err = a.begin(len(msgs) - packed.PrefixSize); err != nil {
 			return 0, 0, err
 		}
+		first = a.publish(layout.KindMessage, copy(body, msgs[packed.PrefixSize:]), 1)
+	} else {
+		if body, err = a.beginBatch(len(msgs), changes, ownTime); err != nil {
+			return 0, 0, err
+		}
+		copy(layout.Messages(body), msgs)
+		first = a.publishBatch(body, n)
 	}
-	first, count = a.publishBatch(body[:layout.PrefixSize+length], n), n
-	a.listen()
+	count = n
+	a.checkForSleepers()
 	return first, count, nil
+}
+
+// beginBatch returns the body of a frame for length bytes of packed messages and for the changes, which it
+// encodes in a.changes. The frame has the clock's time, unless it is given its own.
+func (a *Appender) beginBatch(length int, changes []Checkpoint, ownTime *int64) ([]byte, error) {
+	if err := a.encodeChanges(changes); err != nil {
+		return nil, err
+	}
+	n := layout.BatchBodySize(length)
+	if len(changes) > 0 {
+		n = layout.CheckpointBodySize(length, len(a.changes))
+	}
+	if length == 0 { // a frame without a message has no reason to move the time, or to start the next period
+		ownTime = &a.out.At.Time
+	}
+	if ownTime == nil {
+		return a.begin(n)
+	}
+	a.clock.forget() // the next append must not take this frame's time for a recent reading
+	if err := a.prepare(frameRequest{size: layout.FrameSize(n), time: *ownTime, exact: true}); err != nil {
+		return nil, err
+	}
+	return a.openWindow(n), nil
+}
+
+// publishBatch publishes the body from beginBatch, which now holds count messages, and makes its changes to the checkpoints.
+func (a *Appender) publishBatch(body []byte, count int) (first uint64) {
+	layout.PutCount(body, count)
+	if len(a.changes) == 0 {
+		return a.publish(layout.KindBatch, len(body), count)
+	}
+	layout.PutChanges(body, a.changes)
+	a.out.Publish(layout.KindCheckpoint, len(body))
+	a.window = 0
+	a.checkpoints.Apply(a.changes)
+	if a.replay.Offset == 0 {
+		a.replay = layout.Place{Offset: a.out.At.Offset, Index: a.out.At.Index}
+	}
+	return a.advance(layout.FrameSize(len(body)), count)
 }

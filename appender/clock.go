@@ -1,59 +1,51 @@
 package appender
 
-import "time"
+import (
+	"time"
 
-const (
-	// Appends closer together than burstGap save up credit, and with burstCredit they are a burst.
-	burstGap    = 400 * time.Nanosecond
-	burstCredit = 50 * time.Microsecond
-	creditMax   = 8 * burstCredit
-	// tick is how long a burst may go on with one reading of the clock.
-	tick = 2 * time.Millisecond
-
-	// lastMillis is late in the year 9999, the last that a file name can hold.
-	lastMillis = 253_400_000_000_000
+	"github.com/chronq/chronq/internal/layout"
 )
 
-// clock tells the time of an append, and whether appends come too fast to ask it each time.
+// Reading the clock takes twice as long as the rest of an append. So appends that follow each other closely share one
+// reading, and a cheaper counter tells whether they do. These limits are in its ticks, of which there is at least one in a nanosecond.
+const (
+	burstGap   = 900    // an append that comes sooner than this after the one before is in a burst
+	readingAge = 20_000 // a burst uses one reading for no longer than this
+)
+
+// clock gives appends their times. The appender's lock guards it.
 type clock struct {
-	injected func() time.Time
-	origin   time.Time
-	unix     int64         // the wall clock, in milliseconds
-	due      time.Duration // when that changes, since origin
-	read     time.Duration // the last reading
-	frames   uint64        // how many had been published by then
-	credit   time.Duration
+	gap        uint64 // burstGap, or 0 if every append reads the clock
+	lastAppend uint64 // in ticks
+	lastRead   uint64 // in ticks
+	now        func() time.Time
 }
 
-// millis returns the Unix time, given the number of frames published so far.
-func (c *clock) millis(frames uint64) int64 {
-	if c.injected != nil {
-		return min(c.injected().UnixMilli(), lastMillis)
+func newClock(o *options) clock {
+	switch {
+	case o.now != nil:
+		return clock{now: o.now}
+	case o.exactTime:
+		return clock{now: time.Now}
 	}
-	since := time.Since(c.origin) // half the cost of time.Now
-	c.credit = min(max(c.credit+time.Duration(frames-c.frames)*burstGap-(since-c.read), 0), creditMax)
-	c.read, c.frames = since, frames
-	if since >= c.due {
-		now := time.Now()
-		c.unix, c.due = now.UnixMilli(), since+time.Millisecond-time.Duration(now.Nanosecond())%time.Millisecond
-	}
-	return c.unix
+	return clock{now: time.Now, gap: burstGap}
 }
 
-func (c *clock) bursting() bool { return c.credit >= burstCredit }
-
-// expireTime sends the next append back to the clock at each tick of a burst. Between bursts it sleeps.
-func (a *Appender) expireTime() {
-	for {
-		select {
-		case <-a.stop:
-			return
-		case <-a.bursts:
-		}
-		for bursting := true; bursting; {
-			time.Sleep(tick)
-			bursting = a.limit.Swap(0) != 0
-			a.bells.Visible.Ring()
-		}
+// inBurst reports whether this append may have the time of the one before. Each append calls it once, and then read unless it is true.
+func (c *clock) inBurst() bool {
+	if c.gap == 0 {
+		return false
 	}
+	now, last := ticks(), c.lastAppend
+	c.lastAppend = now
+	return now-last < c.gap && now-c.lastRead < readingAge
 }
+
+// read returns the time in Unix nanoseconds.
+func (c *clock) read() int64 {
+	c.lastRead = c.lastAppend
+	return layout.Nanos(c.now())
+}
+
+// forget makes the next append read the clock.
+func (c *clock) forget() { c.lastAppend = 0 }

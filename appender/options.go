@@ -30,6 +30,9 @@ type options struct {
 	retention     roll.Retention
 	syncMode      syncMode
 	syncInterval  time.Duration
+	pageCache     int
+	warmPages     bool
+	exactTime     bool
 	pretouch      bool
 	mode          fs.FileMode
 	modeSet       bool
@@ -38,13 +41,15 @@ type options struct {
 }
 
 func newOptions(opts []Option) (options, error) {
-	o := options{segmentSize: 256 << 20, cycle: roll.Daily, syncInterval: 900 * time.Millisecond, pretouch: true}
+	o := options{segmentSize: 256 << 20, cycle: roll.Daily, syncInterval: 900 * time.Millisecond, pageCache: 1 << 30, pretouch: true}
 	for _, opt := range opts {
 		opt(&o)
 	}
 	switch {
 	case o.segmentSize < layout.MinCapacity || o.segmentSize > 1<<30:
 		return o, fmt.Errorf("segment size of %d bytes: it must be from 4 KiB to 1 GiB", o.segmentSize)
+	case o.pageCache < 16<<20:
+		return o, fmt.Errorf("page cache of %d bytes: it must be at least 16 MiB", o.pageCache)
 	case o.syncInterval <= 0:
 		return o, fmt.Errorf("sync interval of %v: it must be above zero", o.syncInterval)
 	case o.modeSet && (o.mode&0o600 != 0o600 || o.mode&^0o666 != 0):
@@ -67,6 +72,19 @@ func WithCycle(c roll.Cycle) Option { return func(o *options) { o.cycle = c } }
 // It is read for every append, and must be safe for concurrent use.
 func WithClock(now func() time.Time) Option { return func(o *options) { o.now = now } }
 
+// WithExactTime reads the clock for every append. By default appends that are less than a microsecond apart
+// may share one reading, which is then at most 20 µs old. Exact times make such a burst slower, by about 40 ns an append.
+func WithExactTime() Option { return func(o *options) { o.exactTime = true } }
+
+// WithPageCache bounds the memory that the appender's files take in the page cache: at least 16 MiB, and 1 GiB by default.
+// The newest sixteenth of that stays cached, and a tailer that is further behind reads from the disk.
+// An append waits for the disk when three quarters of it are not yet durable. Only Linux lets the appender give pages back.
+func WithPageCache(bytes int64) Option { return func(o *options) { o.pageCache = int(bytes) } }
+
+// WithWarmPages has Open get the memory that the first appends will need, about a sixth of [WithPageCache].
+// It gives up a quick Open, so that the first seconds have the low latency of the later ones.
+func WithWarmPages() Option { return func(o *options) { o.warmPages = true } }
+
 // WithRetention has the appender delete old segments by itself. By default nothing is deleted.
 func WithRetention(r roll.Retention) Option { return func(o *options) { o.retention = r } }
 
@@ -81,7 +99,7 @@ func WithSyncInterval(d time.Duration) Option {
 func WithSyncEveryAppend() Option { return func(o *options) { o.syncMode = syncEveryAppend } }
 
 // WithSyncOnRequest gives up the bound on what a power cut can take. Only Sync and Close
-// sync, and the appender itself when eight finished segments wait, to keep few files open.
+// sync, and the appender itself when eight finished segments wait or to keep within [WithPageCache].
 func WithSyncOnRequest() Option { return func(o *options) { o.syncMode = syncOnRequest } }
 
 // WithoutPretouch leaves page faults to the appending goroutine. It gives up speed and steady

@@ -47,7 +47,6 @@ func (r *retainer) unlock() { <-r.trimming }
 // retain trims whenever a segment ends, and from time to time, since messages age and tailers commit unseen.
 func (a *Appender) retain() {
 	for {
-		a.stepAside()
 		start := time.Now()
 		pause := time.Second
 		a.rollForAge()

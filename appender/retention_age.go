@@ -118,16 +118,9 @@ func (a *Appender) rollForAge() {
 // watchEnd notes where the queue ends. It returns the last segment's number, and whether the age limit wants it ended.
 func (a *Appender) watchEnd() (number uint64, due bool) {
 	a.lock.Lock()
-	number, next, began := a.segment.Number, a.pen.At.Index, time.UnixMilli(a.segment.BaseMillis)
+	number, next, began := a.segment.Number, a.out.At.Index, time.Unix(0, a.segment.BaseTime)
 	a.lock.Unlock()
 	a.retainer.lock()
 	defer a.retainer.unlock()
 	return number, a.retainer.ages.saw(number, next) >= a.rollInterval() || !a.mayContinue(began)
-}
-
-// Roll ends the segment now, unless it holds no message.
-func (a *Appender) Roll() error {
-	a.lock.Lock()
-	defer a.lock.Unlock()
-	return a.rollLocked()
 }

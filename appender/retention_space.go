@@ -68,7 +68,7 @@ func (a *Appender) afterRoll(endedBytes int) error {
 		return nil
 	}
 	// Only durable segments can be deleted.
-	if err := a.flush(a.takeTicket()); err != nil {
+	if err := a.requestSync().Wait(); err != nil {
 		return err
 	}
 	a.trim(true)
@@ -93,7 +93,7 @@ func (a *Appender) startWithRoom(start func() error) error {
 // makeRoom frees what the limits allow when an append finds the disk full, and reports whether that was anything.
 // The caller holds the lock.
 func (a *Appender) makeRoom() bool {
-	if !a.retention.Enabled() || a.flush(a.takeTicket()) != nil {
+	if !a.retention.Enabled() || a.requestSync().Wait() != nil {
 		return false
 	}
 	defer a.retainer.wake() // to log
@@ -101,17 +101,10 @@ func (a *Appender) makeRoom() bool {
 	if t.Freed() || !t.LastConsumed {
 		return t.Freed()
 	}
-	a.slow = false // the failed append has published nothing, though the roll moves the pen
-	if a.rollLocked() != nil || a.flush(a.takeTicket()) != nil {
+	a.slow = false // the failed append has published nothing, though the roll moves its place
+	if a.rollLocked() != nil || a.requestSync().Wait() != nil {
 		return false
 	}
 	t = a.trim(true)
 	return t.Freed()
-}
-
-func (a *Appender) rollLocked() error {
-	if err := a.usable(); err != nil || a.pen.At.Index == a.segment.First {
-		return err
-	}
-	return a.roll(max(a.clock.millis(a.frames), a.segment.Millis(a.pen.At)), 0)
 }

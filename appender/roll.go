@@ -1,53 +1,73 @@
 package appender
 
 import (
-	"errors"
-	"io/fs"
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/roll"
 )
 
-// Past backlogSync finished segments that wait for a sync, one starts; past backlogMax, appends wait for it.
+// A segment stays open until it is synced. When more than backlogSync
+// finished ones wait for that, a sync starts; past backlogMax, appends wait for it.
 const (
 	backlogSync = 8
 	backlogMax  = 64
 )
 
-// roll ends the segment and starts one with room for a frame of the given size. If it cannot start one, nothing changes.
-func (a *Appender) roll(now int64, size int) error {
-	capacity := a.segmentSize
-	if layout.FramesStart(capacity)+size > layout.Room(capacity) {
-		capacity = layout.CapacityFor(size)
+// Roll ends the segment now, unless it holds no message.
+func (a *Appender) Roll() error {
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	return a.rollLocked()
+}
+
+func (a *Appender) rollLocked() error {
+	if err := a.usable(); err != nil || a.out.At.Index == a.segment.First {
+		return err
 	}
+	now, setback := store.FollowClock(&a.segment.Header, a.out.At.Time, a.clock.read())
+	return a.roll(now, setback, 0)
+}
+
+// roll ends the segment, and starts one at the time now with room for a frame of the given size.
+// If it cannot start one, nothing changes. With a spare segment that has its name already, it makes no system call.
+func (a *Appender) roll(now int64, setback bool, frameSize int) error {
 	h := a.segment.Header
-	h.Number, h.First, h.BaseMillis = h.Number+1, a.pen.At.Index, now
-	next, cycleEnd, err := a.begin(h, capacity, false)
+	h.Number, h.First, h.BaseTime, h.Salt = h.Number+1, a.out.At.Index, now, 0
+	if setback {
+		h.Setbacks++
+	}
+	next, err := a.beginSegment(h, store.Capacity(a.segmentSize, a.checkpoints, frameSize))
 	if err != nil {
 		return err
 	}
 	// The new segment has its name by now, so a tailer that reads this link finds it.
-	tail, err := a.segment.End(a.pen.At, layout.Link{Follows: true, Date: next.Name.Date})
+	ended, err := a.segment.End(a.mark(), layout.Link{Follows: true, Date: next.Name.Date})
 	if err != nil {
 		next.Close()
 		return a.fail(err)
 	}
-	ended := a.segment.Room()
-	a.use(next, cycleEnd)
-	a.noteUnsynced()
-	ticket, backlog := a.syncer.ask(tail, a.tail())
-	most := a.backlogLimit()
-	if backlog > min(backlogSync, most/2) {
-		a.syncTimer.Reset(0)
+	a.use(segment.Tail{Writer: next, Upto: layout.Mark{Place: next.Start()}})
+	// Only now does the new segment get frames. A tailer that finds one there takes all earlier segments to have ended.
+	if err = a.restate(); err != nil {
+		err = a.fail(err)
 	}
+	backlog := a.progress.rolled(ended, a.tail())
+	if err != nil {
+		return err
+	}
+	a.noteUnsynced()
+	most := a.backlogLimit()
 	if backlog > most {
-		if err := a.flush(ticket); err != nil {
+		if err := a.flusher.Next().Wait(); err != nil {
 			return err
 		}
+	} else if backlog > min(backlogSync, most/2) {
+		a.syncTimer.Reset(0)
 	}
-	return a.afterRoll(ended)
+	return a.afterRoll(ended.Room())
 }
 
 // backlogLimit returns how many finished segments may wait for a sync before appends do too.
@@ -59,26 +79,16 @@ func (a *Appender) backlogLimit() int {
 	return int(min(max(a.retention.MaxBytes/int64(a.segmentSize)/3, 1), backlogMax))
 }
 
-// begin starts the segment that h describes, from the spare if there is one. It returns the Unix time at which its period ends.
-func (a *Appender) begin(h layout.Header, capacity int, durable bool) (w *store.Writer, cycleEnd int64, err error) {
-	start, end := a.cycle.Period(time.UnixMilli(h.BaseMillis))
-	name := roll.NewName(h.Number, start)
-	h.Salt = store.NewSalt()
-	if capacity == a.segmentSize {
-		if w = a.spare.Swap(nil); w != nil {
-			if err = w.Begin(h, name, durable); !errors.Is(err, fs.ErrNotExist) { // else somebody tidied it away
-				return w, end.UnixMilli(), err
-			}
-		}
-	}
-	if w, err = a.dir.Prepare(capacity); err != nil {
-		return nil, 0, err
-	}
-	return w, end.UnixMilli(), w.Begin(h, name, durable)
+// nameFor returns the name of the segment with the given number that starts at the given time.
+func (a *Appender) nameFor(number uint64, at int64) roll.Name {
+	start, _ := a.cycle.Period(time.Unix(0, at))
+	return roll.NewName(number, start)
 }
 
-func (a *Appender) use(w *store.Writer, cycleEnd int64) {
-	a.limit.Store(0)
-	a.pace.rolled(a.pen.At.Offset)
-	a.segment, a.pen, a.cycleEnd, a.entryDue = w, *w.Pen(w.Start()), cycleEnd, 0
+// use makes appends go on at the end of the tail.
+func (a *Appender) use(t segment.Tail) {
+	_, end := a.cycle.Period(time.Unix(0, t.BaseTime))
+	a.fast.interrupt()
+	a.segment, a.out, a.replay = t.Writer, t.FrameWriter(t.Upto.Place), t.Upto.Replay
+	a.cycleEnd = end.UnixNano()
 }

@@ -2,29 +2,27 @@ package appender
 
 import (
 	"errors"
+	"math"
 	"time"
 
-	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/internal/layout"
-	"github.com/chronq/chronq/internal/store"
+	"github.com/chronq/chronq/internal/groupcommit"
+	"github.com/chronq/chronq/queue"
 )
 
 // Sync makes every message appended so far durable. It does not hold up appends, and callers at the same time share one flush.
 // If it fails, so does every later call, with queue.ErrFailed: the system may have dropped the pages it could not write.
-func (a *Appender) Sync() error { return a.sync(a.takeTicket) }
-
-func (a *Appender) sync(take func() uint64) error {
+func (a *Appender) Sync() error {
 	a.lock.Lock()
 	if err := a.usable(); err != nil {
 		a.lock.Unlock()
 		return err
 	}
-	ticket := take()
+	request := a.requestSync()
 	a.lock.Unlock()
-	return a.flush(ticket)
+	return request.Wait()
 }
 
-// noteUnsynced starts the wait for a background sync, at the first write after a ticket.
+// noteUnsynced starts the wait for a background sync, at the first write after a request. The caller holds the lock.
 func (a *Appender) noteUnsynced() {
 	if !a.unsynced && a.syncMode == syncOnInterval {
 		a.syncTimer.Reset(a.syncInterval)
@@ -32,63 +30,80 @@ func (a *Appender) noteUnsynced() {
 	a.unsynced = true
 }
 
-// takeTicket asks the syncer for all that is written. The caller holds the lock.
-func (a *Appender) takeTicket() uint64 {
+// requestSync returns the flush that covers all that is written. The caller holds the lock.
+func (a *Appender) requestSync() *groupcommit.Round {
 	if a.unsynced {
 		a.unsynced = false
-		a.limit.Store(0) // so that the next append comes by noteUnsynced
-		a.pace.synced(a.pen.At.Offset)
-		a.ticket, _ = a.syncer.ask(a.tail())
+		a.fast.interrupt() // so that the next append calls noteUnsynced
+		a.progress.request(a.tail())
+		a.request = a.flusher.Next()
 	}
-	return a.ticket
+	return a.request
 }
 
-// takeTicketBehind is takeTicket for the background. A sync write-protects the pages it writes, and the fault
-// on a huge one would stall a busy appender. So it leaves the last page to the next sync, which comes in time for it.
-func (a *Appender) takeTicketBehind() uint64 {
-	behind := a.pace.behind
-	age := time.Duration(a.clock.millis(a.frames)-a.segment.Millis(behind)) * time.Millisecond
-	if !a.unsynced || a.syncMode != syncOnInterval || a.now != nil || behind.Offset <= max(a.pace.syncedAt, 0) || age.Abs() > a.syncInterval/8 {
-		return a.takeTicket()
+// flush makes durable all that has been requested, and closes the segments that have ended.
+// It is called through a.flusher, one call at a time. It never takes the appender's lock, so whoever waits for it may hold that.
+func (a *Appender) flush() error {
+	tails, total := a.progress.take()
+	defer func() {
+		for _, t := range tails {
+			if t.Upto.Sealed {
+				t.Close()
+			}
+		}
+	}()
+	if err := a.Err(); err != nil || len(tails) == 0 {
+		return err
 	}
-	a.pace.synced(behind.Offset)
-	a.syncTimer.Reset(a.syncInterval - age.Abs())
-	a.ticket, _ = a.syncer.ask(store.Tail{Writer: a.segment, Upto: layout.Mark{Place: behind}})
-	return a.ticket
+	a.progress.flushes.Add(1)
+	if err := a.dir.Flush(tails); err != nil {
+		return a.fail(err)
+	}
+	a.progress.durable.Store(int64(total))
+	a.cache.addDurable(tails)
+	a.wakeFile.Durable.Wake()
+	if tails[0].Upto.Sealed {
+		a.retainer.wake()
+	}
+	return nil
 }
 
-func (a *Appender) tail() store.Tail {
-	return store.Tail{Writer: a.segment, Upto: layout.Mark{Place: a.pen.At}}
-}
-
-// flush returns once the ticket is durable. It never takes the appender's lock, so its caller may hold that.
-func (a *Appender) flush(ticket uint64) error {
-	return a.syncer.wait(ticket, func(tails []store.Tail) error {
-		if err := store.Flush(tails); err != nil {
-			return a.fail(err)
-		}
-		a.bells.Durable.Ring()
-		if tails[0].Upto.Sealed {
-			a.retainer.wake()
-		}
-		return nil
-	})
-}
-
+// syncInBackground syncs when the interval is over, and earlier when supplyPages needs durable pages to give back.
+//
+// A sync write-protects the pages that it writes, and the next append to such a page takes a page fault. So
+// while appends keep coming, it leaves the page that they are in to the next sync, which starts in time for it.
 func (a *Appender) syncInBackground() {
 	defer a.syncTimer.Stop()
 	for {
+		var err error
 		select {
 		case <-a.stop:
 			return
 		case <-a.syncTimer.C:
+			err = a.syncOnTime()
+		case <-a.syncSoon:
+			if _, ok := a.progress.requestFinished(math.MinInt64); ok {
+				err = a.flusher.Next().Wait()
+			}
 		}
-		a.stepAside()
-		if err := a.sync(a.takeTicketBehind); err != nil {
-			if !errors.Is(err, core.ErrClosed) {
+		if err != nil {
+			if !errors.Is(err, queue.ErrClosed) {
 				a.log().Error("chronq cannot sync", "queue", a.dir.Path, "error", err)
 			}
 			return
 		}
 	}
+}
+
+func (a *Appender) syncOnTime() error {
+	if a.syncMode != syncOnInterval || a.now != nil { // the times of frames do not say how long they have waited
+		return a.Sync()
+	}
+	now := time.Now().UnixNano()
+	at, ok := a.progress.requestFinished(now - int64(a.syncInterval/2))
+	if !ok || at > now {
+		return a.Sync()
+	}
+	a.syncTimer.Reset(a.syncInterval - time.Duration(now-at))
+	return a.flusher.Next().Wait()
 }

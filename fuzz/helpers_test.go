@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
-	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
@@ -58,7 +58,7 @@ func appendBy(a *appender.Appender, way int, msgs [][]byte) (first uint64, err e
 	}
 	length := 0
 	for _, msg := range msgs {
-		length += layout.PrefixSize + len(msg)
+		length += packed.PrefixSize + len(msg)
 	}
 	first, _, err = a.AppendBatch(length, appender.BatchAppenderFunc(func(addr unsafe.Pointer, maxBytes, _ int) uint64 {
 		rest := unsafe.Slice((*byte)(addr), maxBytes)

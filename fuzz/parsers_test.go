@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/roll"
 )
@@ -51,9 +52,9 @@ func guardedMemory(f *testing.F) []byte {
 // readFrame is Frame.Read, checked against the fast path, Run.Take.
 func readFrame(t *testing.T, mem []byte, salt uint64, p layout.Place) (layout.Frame, error) {
 	var frame layout.Frame
-	err := frame.Read(mem, salt, p)
+	err := frame.Read(&layout.Header{Salt: salt}, mem, p)
 	msgs := make([]layout.Message, 4)
-	run, after := layout.Run{Mem: mem, Salt: salt, Next: p.Index}, p
+	run, after := layout.Run{Mem: mem, Header: &layout.Header{Salt: salt}, Next: p.Index}, p
 	taken := run.Take(&after, msgs)
 	if err == nil && frame.Kind == layout.KindMessage {
 		require.Equal(t, 1, taken)
@@ -69,17 +70,17 @@ func FuzzFrame(f *testing.F) {
 	f.Add([]byte("hello, world"), uint8(layout.KindMessage), uint64(1), uint64(7), uint16(0), []byte{})
 	f.Add(bytes.Repeat([]byte("long"), 200), uint8(layout.KindMessage), uint64(2), uint64(1<<32), uint16(3), []byte{0x0f})
 	f.Add([]byte("\x02\x00\x00\x00\x01\x00\x00\x00a\x00\x00\x00\x00"), uint8(layout.KindBatch), uint64(3), uint64(0), uint16(0), []byte{})
-	f.Add(layout.GapBody(math.MaxUint64), uint8(layout.KindGap), uint64(4), uint64(9), uint16(0), []byte{})
+	f.Add(layout.Gap(math.MaxUint64).Body, uint8(layout.KindGap), uint64(4), uint64(9), uint16(0), []byte{})
 	f.Add(make([]byte, layout.EndFrameSize-layout.FrameHeaderSize), uint8(layout.KindEnd), uint64(5), uint64(9), uint16(0), []byte{})
 	arena := guardedMemory(f)
 	f.Fuzz(func(t *testing.T, body []byte, kind uint8, salt, index uint64, at uint16, noise []byte) {
 		body = body[:min(len(body), 4096)]
-		p := layout.Place{Offset: int(at % 16 * 4), Index: index, Millis: uint32(salt >> 32)}
+		p := layout.Place{Offset: int(at % 16 * 4), Index: index, Time: int64(salt)}
 		end := p.Offset + layout.FrameSize(len(body))
 		written := make([]byte, end+4)
 		copy(written[:p.Offset], noise)
 		fused := bytes.Clone(written)
-		pen := layout.Pen{Mem: written, Salt: salt, At: p}
+		pen := layout.FrameWriter{Mem: written, Salt: salt, At: p}
 		copy(pen.Body(len(body)), body)
 		pen.Publish(layout.Kind(kind%16), len(body))
 		mem := arena[len(arena)-end:]
@@ -88,22 +89,22 @@ func FuzzFrame(f *testing.F) {
 		frame, err := readFrame(t, mem, salt, p)
 		if layout.Kind(kind%16) == layout.KindMessage && index != math.MaxUint64 {
 			require.NoError(t, err)
-			(&layout.Pen{Mem: fused, Salt: salt, At: p}).PublishMessage(body)
+			(&layout.FrameWriter{Mem: fused, Salt: salt, At: p}).PublishMessage(body)
 			require.Equal(t, written, fused)
 		}
 		if err == nil {
 			require.Equal(t, p, frame.Place)
-			require.Equal(t, string(body), string(frame.Body))
+			require.Equal(t, string(body[:len(body)-checkpointTail(frame)]), string(frame.Body))
 			require.GreaterOrEqual(t, frame.After().Index, index)
 		}
 		if err == nil && frame.Kind == layout.KindBatch {
 			count, rest := uint64(0), layout.Messages(frame.Body)
 			for len(rest) >= 4 && uint64(le.Uint32(rest)) <= uint64(len(rest)-4) {
-				_, rest, _ = layout.CutPrefixed(rest)
+				_, rest, _ = packed.Cut(rest)
 				count++
 			}
 			require.Equal(t, len(rest) == 0 && count == frame.Count, layout.AddsUp(layout.Messages(frame.Body), frame.Count))
-			run, after := layout.Run{Batch: layout.Messages(frame.Body), Next: index}, frame.After()
+			run, after := layout.Run{Batch: layout.Messages(frame.Body), Next: index, Header: &layout.Header{}}, frame.After()
 			for run.Take(&after, make([]layout.Message, 3)) > 0 {
 			}
 			require.Equal(t, min(count, frame.Count), run.Next-index)
@@ -116,14 +117,27 @@ func FuzzFrame(f *testing.F) {
 		if xor(mem[p.Offset:], int(at), noise) {
 			_, err = readFrame(t, mem, salt, p)
 			require.Error(t, err, "a damaged frame passed")
-			_, found := layout.Resync(mem, salt, layout.Place{Index: index})
+			_, found := (&layout.Header{Salt: salt}).Resync(mem, layout.Place{Index: index})
 			require.False(t, found, "the search behind damage found a frame that nobody wrote")
 		}
 	})
 }
 
+// checkpointTail returns how many bytes of a frame's stored body lie behind its batch.
+func checkpointTail(f layout.Frame) int {
+	if f.Changes == nil {
+		return 0
+	}
+	return len(f.Changes) + 4
+}
+
+func putEntry(h *layout.Header, mem []byte, p layout.Place) {
+	entry := h.EncodeEntry(p)
+	copy(mem[layout.EntryOffset(p.Offset/layout.Stride):], entry[:])
+}
+
 func sampleHeader() layout.Header {
-	return layout.Header{Number: 3, Epoch: 2, EpochFirst: 5, First: 9, BaseMillis: 1, Salt: 77, Capacity: 4 * layout.Stride}
+	return layout.Header{Number: 3, Epoch: 2, EpochFirst: 5, First: 9, BaseTime: 1, Salt: 77, Capacity: 4 * layout.Stride}
 }
 
 func FuzzSegmentHeader(f *testing.F) {
@@ -135,7 +149,7 @@ func FuzzSegmentHeader(f *testing.F) {
 		want := sampleHeader()
 		head := want.Head()
 		older := layout.Mark{Place: want.Start()}
-		newer := layout.Mark{Place: layout.Place{Offset: layout.Stride, Index: 50, Millis: 4}, Sealed: true}
+		newer := layout.Mark{Place: layout.Place{Offset: layout.Stride, Index: 50, Time: 4}, Sealed: true}
 		var slots [][]byte
 		for slot, m := range []layout.Mark{older, newer} {
 			b, offset := want.EncodeMark(m, slot)
@@ -184,13 +198,13 @@ func FuzzIndex(f *testing.F) {
 		mem := make([]byte, h.Start().Offset)
 		want := make([]layout.Place, layout.Entries(h.Capacity))
 		for i := range want {
-			want[i] = layout.Place{Offset: i*layout.Stride + h.Start().Offset, Index: h.First + uint64(100*i), Millis: uint32(i)}
-			h.PutEntry(mem, want[i])
+			want[i] = layout.Place{Offset: i*layout.Stride + h.Start().Offset, Index: h.First + uint64(100*i), Time: h.BaseTime + int64(i)}
+			putEntry(&h, mem, want[i])
 		}
 		damaged := xor(mem[layout.EntryOffset(0):layout.EntryOffset(len(want))], int(at), noise)
 		for i := range want {
 			if forged {
-				forge(mem[layout.EntryOffset(i):][:layout.EntrySize], uint32(h.Salt))
+				forge(mem[layout.EntryOffset(i):][:layout.EntrySize], uint32(h.Salt)^uint32(i))
 			}
 			p, sound := h.Entry(mem, i)
 			switch {

@@ -129,7 +129,7 @@ func (s queueImage) edit(e []byte) (forged bool) {
 		return false
 	}
 	span := b[at:min(at+int(value&0x1fff), len(b))]
-	place := layout.Place{Offset: int(frame.Offset) + 4*int(e[3]), Index: frame.Index + uint64(int16(value)), Millis: value &^ 0xffff}
+	place := layout.Place{Offset: int(frame.Offset) + 4*int(e[3]), Index: frame.Index + uint64(int16(value)), Time: h.BaseTime + int64(value&^0xffff)*1e6}
 	switch kind {
 	case flipBits:
 		xor(b, at, e[4:])
@@ -151,11 +151,11 @@ func (s queueImage) edit(e []byte) (forged bool) {
 		mark, offset := h.EncodeMark(layout.Mark{Place: place, Sealed: value>>16&1 == 1}, int(value>>17&1))
 		copy(b[offset:], mark)
 	case forgeEntry:
-		h.PutEntry(b, place)
+		putEntry(&h, b, place)
 	case forgeFrame:
 		place.Offset, place.Index = int(frame.Offset), frame.Index
 		if n := []int{frame.Length, 8, int(value >> 8 & 0xff)}[e[3]>>3%3]; place.Offset+layout.FrameSize(n)+4 <= len(b) {
-			pen := layout.Pen{Mem: b, Salt: h.Salt, At: place}
+			pen := layout.FrameWriter{Mem: b, Salt: h.Salt, At: place}
 			xor(pen.Body(n), int(e[3]>>5), e[4:])
 			pen.Publish(layout.Kind(e[3]&7), n)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/store"
 )
 
@@ -14,7 +15,7 @@ import (
 type Frame struct {
 	File         string
 	Offset       int64
-	Kind         string // message, batch, gap or end
+	Kind         string // message, batch, gap, end, checkpoint or origins
 	Length       int    // of its body
 	Checksum     uint32
 	Index, Count uint64
@@ -32,8 +33,8 @@ func Frames(dir string) iter.Seq2[Frame, error] {
 			return nil
 		}
 		scan := store.Scan{
-			OnFrame: func(s *store.Segment, f *layout.Frame) error {
-				at := time.UnixMilli(s.Millis(f.Place))
+			OnFrame: func(s *segment.Segment, f *layout.Frame) error {
+				at := time.Unix(0, f.Time)
 				return tell(Frame{s.Path(), int64(f.Offset), f.Kind.String(), len(f.Body), f.Checksum, f.Index, f.Count, at}, nil)
 			},
 			OnDamage: func(e *core.DamageError) error { return tell(Frame{}, (*DamageError)(e)) },

@@ -15,15 +15,9 @@ func (t *Tailer) MoveToStart() error { return public(t.cursor.MoveToStart()) }
 // MoveToEnd skips every message that the tailer could read now.
 func (t *Tailer) MoveToEnd() error { return public(t.cursor.MoveToGoal(store.End)) }
 
-// MoveToTime makes the first message of that millisecond or a later one come next, or moves to the end if there is none.
+// MoveToTime makes the first message of that time or a later one come next, or moves to the end if there is none.
 func (t *Tailer) MoveToTime(at time.Time) error {
-	const far = 1 << 50 // seconds; UnixMilli overflows not far beyond
-	if at.Unix() > far {
-		return t.MoveToEnd()
-	} else if at.Unix() < -far {
-		return t.MoveToStart()
-	}
-	return public(t.cursor.MoveToGoal(store.AtTime(at.UnixMilli())))
+	return public(t.cursor.MoveToGoal(store.AtTime(at)))
 }
 
 // MoveTo makes the message with that index come next. It may be the one that the appender has yet to write;

@@ -24,13 +24,16 @@ type Message struct {
 	// Data is the message. From an iterator it is a copy, unless the tailer has ZeroCopy. From Next and TryNext it
 	// points into the read-only mapping of the file, and is valid until the tailer's next call or Close: keep a Clone.
 	Data []byte
-	// Epoch is the run of the appender that wrote it, and UnixMilli is its Time.
-	Epoch     uint64
+	// Epoch is the run of the appender that wrote it.
+	Epoch uint64
+	// UnixMilli is the millisecond of its Time, and Nanos are the nanoseconds past that.
 	UnixMilli int64
+	Nanos     int64
 }
 
-// Time returns when the message was appended, to a few milliseconds. It never decreases with the index.
-func (m Message) Time() time.Time { return time.UnixMilli(m.UnixMilli) }
+// Time returns when the message was appended, to the nanosecond. In a burst it may be up to 20 µs early; see appender.WithExactTime.
+// Times never decrease with the index, unless the clock was set back by more than a second or the writer gave times of its own.
+func (m Message) Time() time.Time { return time.UnixMilli(m.UnixMilli).Add(time.Duration(m.Nanos)) }
 
 // Position returns the name to keep for the message, for [Tailer.MoveAfter] and [Tailer.CommitThrough].
 func (m Message) Position() queue.Position { return queue.Position{Epoch: m.Epoch, Index: m.Index} }

@@ -40,36 +40,36 @@ func sumWords(seed uint32, b []byte) uint32 {
 }
 
 func takeTuned(r *Run, at *Place, msgs []Message) int {
-	if !hasCRC {
+	if !hasCRC || r.Header.V1 || at.Time < 0 {
 		return 0
 	}
 	return takeShort(r, at, msgs)
 }
 
 // PublishMessage copies msg into a frame, and shows it to tailers.
-func (p *Pen) PublishMessage(msg []byte) { publishMessage(p, msg) }
+func (w *FrameWriter) PublishMessage(msg []byte) { publishMessage(w, msg) }
 
 // publishLong is where publishMessage goes with a message that is not short, or does not fit.
 //
 //nolint:unused // the assembly jumps here
-func publishLong(p *Pen, msg []byte) {
+func publishLong(w *FrameWriter, msg []byte) {
 	if !canFold || len(msg) < foldUnit {
-		p.publishMessagePortable(msg)
+		w.publishMessagePortable(msg)
 		return
 	}
-	w, n := messageWord|uint32(len(msg)), len(msg)&^(foldUnit-1)
-	b := p.begin(len(msg))
+	word, n := messageWord|uint32(len(msg)), len(msg)&^(foldUnit-1)
+	b := w.begin(len(msg))
 	body := b[FrameHeaderSize:]
 	copy(body[n:], msg[n:])
-	checksum := sumShort(seed(p.Salt, p.At.Offset, w), b[summedFrom:FrameHeaderSize])
-	p.finish(w, sumShort(fold(checksum, msg[:n], &body[0]), body[n:]))
+	checksum := sumShort(seed(w.Salt, w.At.Offset, word), b[summedFrom:FrameHeaderSize])
+	w.finish(word, sumShort(fold(checksum, msg[:n], &body[0]), body[n:]))
 }
 
 //go:noescape
 func takeShort(r *Run, at *Place, msgs []Message) int
 
 //go:noescape
-func publishMessage(p *Pen, msg []byte)
+func publishMessage(w *FrameWriter, msg []byte)
 
 //go:noescape
 func sumShort(seed uint32, b []byte) uint32

@@ -50,7 +50,7 @@ TEXT ·sumShort(SB), NOSPLIT, $0-36
 	RET
 	SUM_REST
 
-// GIVE fills the Message at R13 with index R10, the DX bytes at DI, and the epoch and time in X2.
+// GIVE fills the Message at R13 with index R10, the DX bytes at DI, and the epoch and time in X2 and X3.
 // Go copies a Message 16 bytes at a time, and such a load stalls unless one store wrote all of them.
 #define GIVE \
 	MOVQ       R10, X0     \
@@ -61,16 +61,24 @@ TEXT ·sumShort(SB), NOSPLIT, $0-36
 	PUNPCKLQDQ X0, X0      \
 	MOVOU      X0, 16(R13) \
 	MOVOU      X2, 32(R13) \
+	MOVQ       X3, 48(R13) \
 	ADDQ       $Message__size, R13 \
 	INCQ       R10
 
-// STAMP puts the time R9 beside the epoch in X2.
+// STAMP splits the time R9, which is not negative: its milliseconds go beside the epoch in X2, and the rest in X3.
+// It divides by a million by multiplying, and uses AX and SI.
 #define STAMP \
-	MOVQ       Run_BaseMillis(R8), AX \
-	ADDQ       R9, AX                 \
-	MOVQ       AX, X1                 \
-	MOVQ       Run_Epoch(R8), X2      \
-	PUNPCKLQDQ X1, X2
+	MOVQ       DX, SI                  \
+	MOVQ       $0x431bde82d7b634db, AX \
+	MULQ       R9                      \
+	SHRQ       $18, DX                 \
+	MOVQ       DX, X1                  \
+	MOVQ       Run_Epoch(R8), X2       \
+	PUNPCKLQDQ X1, X2                  \
+	IMULQ      $-1000000, DX           \
+	ADDQ       R9, DX                  \
+	MOVQ       DX, X3                  \
+	MOVQ       SI, DX
 
 // func takeShort(r *Run, at *Place, msgs []Message) int
 // It changes r and at only at the end, so a fault leaves them as they were.
@@ -80,7 +88,7 @@ TEXT ·takeShort(SB), NOSPLIT, $0-48
 	MOVQ msgs_base+16(FP), R13
 	MOVQ msgs_len+24(FP), R14
 	MOVQ Run_Next(R8), R10
-	MOVL Place_Millis(AX), R9
+	MOVQ Place_Time(AX), R9
 	MOVQ Place_Index(AX), CX
 	SUBQ R10, CX
 	JHI  batch
@@ -91,7 +99,8 @@ TEXT ·takeShort(SB), NOSPLIT, $0-48
 	SUBQ $const_FrameHeaderSize, BX // the last offset at which a header fits
 	MOVQ Run_Mem(R8), DI
 	LEAQ const_FrameHeaderSize(DI)(R11*1), DI // the body
-	MOVL Run_Salt(R8), R15
+	MOVQ Run_Header(R8), R15
+	MOVL Header_Salt(R15), R15
 	NOTL R15
 	XORL DX, DX // the length, and in R12 with its padding
 	XORL R12, R12
@@ -100,7 +109,7 @@ TEXT ·takeShort(SB), NOSPLIT, $0-48
 	JGT  done
 
 frame:
-	MOVL       -16(DI), AX // first: x86 keeps loads in their order
+	MOVL       -20(DI), AX // first: x86 keeps loads in their order
 	LEAL       -const_messageWord(AX), CX // the length, if it is a message
 	CMPL       CX, DX // if it is the last one's, the next frame need not wait for this load
 	JNE        resize
@@ -112,16 +121,17 @@ sized:
 	JGT        framesDone
 	PREFETCHT0 2048(DI)
 	XORL       R15, AX
+	CRC32L     -12(DI), AX
 	CRC32Q     -8(DI), AX
 	MOVQ       DI, SI
 	MOVQ       R12, CX
 	SUM
 	NOTL       AX
-	CMPL       AX, -12(DI)
+	CMPL       AX, -16(DI)
 	JNE        framesDone
-	CMPL       R10, -8(DI)
+	CMPL       R10, -12(DI)
 	JNE        framesDone
-	CMPL       R9, -4(DI)
+	CMPQ       R9, -8(DI)
 	JNE        restamp
 
 stamped:
@@ -139,7 +149,7 @@ framesDone:
 	MOVQ at+8(FP), AX
 	MOVQ R11, Place_Offset(AX)
 	MOVQ R10, Place_Index(AX)
-	MOVL R9, Place_Millis(AX)
+	MOVQ R9, Place_Time(AX)
 	JMP  done
 
 resize:
@@ -151,7 +161,7 @@ resize:
 	JMP  sized
 
 restamp:
-	MOVL -4(DI), R9
+	MOVQ -8(DI), R9
 	STAMP
 	JMP  stamped
 	SUM_REST
@@ -160,18 +170,18 @@ batch:
 	CMPQ    CX, R14
 	CMOVQCS CX, R14
 	ADDQ    R10, R14
+	STAMP
 	MOVQ    Run_Batch(R8), SI
 	MOVQ    (Run_Batch+8)(R8), BX
-	STAMP
 
 message:
-	CMPQ BX, $const_PrefixSize
+	CMPQ BX, $4
 	JLT  batchDone
 	MOVL (SI), DX
-	LEAQ const_PrefixSize(DX), CX
+	LEAQ 4(DX), CX
 	CMPQ CX, BX
 	JGT  batchDone
-	LEAQ const_PrefixSize(SI), DI
+	LEAQ 4(SI), DI
 	ADDQ CX, SI
 	SUBQ CX, BX
 	GIVE
@@ -190,109 +200,3 @@ done:
 	MOVQ AX, ret+40(FP)
 	RET
 
-// func publishMessage(p *Pen, msg []byte)
-// It copies and checksums in one pass.
-TEXT ·publishMessage(SB), NOSPLIT, $0-32
-	MOVQ p+0(FP), BX
-	MOVQ msg_base+8(FP), SI
-	MOVQ msg_len+16(FP), CX
-	MOVQ (Pen_At+Place_Offset)(BX), AX
-	CMPQ CX, $const_shortLimit
-	JAE  long
-	LEAQ (const_FrameHeaderSize+8)(AX)(CX*1), DX // past the padding and the next word
-	CMPQ DX, (Pen_Mem+8)(BX)
-	JA   long
-	CMPB ·hasCRC(SB), $0
-	JEQ  long
-	MOVQ Pen_Mem(BX), R8
-	ADDQ AX, R8
-	XORL Pen_Salt(BX), AX
-	MOVL (Pen_At+Place_Index)(BX), DX
-	MOVL (Pen_At+Place_Millis)(BX), R10
-	SHLQ $32, R10
-	ORQ  DX, R10
-
-	// The next append's lock waits for these stores, so have their lines at hand.
-	PREFETCHT0 3072(R8)
-	PREFETCHT0 3136(R8)
-
-	LEAL   const_messageWord(CX), R9
-	XORL   R9, AX
-	NOTL   AX
-	CRC32Q R10, AX
-	MOVQ   R10, 8(R8)
-	LEAQ   const_FrameHeaderSize(R8), DI
-	SUBQ   $32, CX
-	JB     rest
-
-by32:
-	// Eight bytes at a time, since a wider load stalls on a field that the caller has just set.
-	MOVQ   0(SI), DX
-	MOVQ   8(SI), BX
-	MOVQ   16(SI), R11
-	MOVQ   24(SI), R12
-	CRC32Q DX, AX
-	CRC32Q BX, AX
-	CRC32Q R11, AX
-	CRC32Q R12, AX
-	MOVQ   DX, 0(DI)
-	MOVQ   BX, 8(DI)
-	MOVQ   R11, 16(DI)
-	MOVQ   R12, 24(DI)
-	ADDQ   $32, SI
-	ADDQ   $32, DI
-	SUBQ   $32, CX
-	JAE    by32
-	TESTQ  $31, CX
-	JNZ    rest
-
-done:
-	NOTL AX
-	MOVL $0, (DI) // the next frame's word
-	MOVL AX, 4(R8)
-	MOVL R9, (R8) // last: x86 shows stores in their order
-	RET
-
-long:
-	JMP ·publishLong(SB)
-
-rest:
-	ANDQ $31, CX
-
-by8:
-	CMPQ   CX, $8
-	JB     by4
-	MOVQ   (SI), DX
-	CRC32Q DX, AX
-	MOVQ   DX, (DI)
-	ADDQ   $8, SI
-	ADDQ   $8, DI
-	SUBQ   $8, CX
-	JMP    by8
-
-by4:
-	CMPQ   CX, $4
-	JB     by1
-	MOVL   (SI), DX
-	CRC32L DX, AX
-	MOVL   DX, (DI)
-	ADDQ   $4, SI
-	ADDQ   $4, DI
-	SUBQ   $4, CX
-
-by1:
-	// One to three bytes are gathered into a word, whose other bytes are the padding.
-	TESTQ CX, CX
-	JZ    done
-	XORL  DX, DX
-
-gather:
-	MOVBLZX -1(SI)(CX*1), BX
-	SHLL    $8, DX
-	ORL     BX, DX
-	DECQ    CX
-	JNZ     gather
-	CRC32L  DX, AX
-	MOVL    DX, (DI)
-	ADDQ    $4, DI
-	JMP     done

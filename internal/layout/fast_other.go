@@ -11,4 +11,4 @@ func sumWords(seed uint32, b []byte) uint32 { return sumWordsPortable(seed, b) }
 func takeTuned(*Run, *Place, []Message) int { return 0 }
 
 // PublishMessage copies msg into a frame, and shows it to tailers.
-func (p *Pen) PublishMessage(msg []byte) { p.publishMessagePortable(msg) }
+func (w *FrameWriter) PublishMessage(msg []byte) { w.publishMessagePortable(msg) }

@@ -26,23 +26,44 @@ func CapacityFor(size int) int {
 	return size + EndFrameSize + FramesStart(2*(size+MinCapacity)) + MinCapacity
 }
 
-// PutEntry enters in the segment mem the frame that starts at p.
-func (h *Header) PutEntry(mem []byte, p Place) {
-	b := mem[EntryOffset(p.Offset/Stride):][:EntrySize]
-	le.PutUint32(b, uint32(p.Offset))
-	le.PutUint32(b[4:], p.Millis)
+// An entry's first 8 bytes hold the frame's offset within its stride, in units of 4 bytes, and above that its time after BaseTime.
+// That leaves 50 bits for the time, which is 13 days; a segment lasts a week at most.
+const entryOffsetBits = 14
+
+// EncodeEntry returns the entry for the frame that starts at p. It belongs at EntryOffset(p.Offset / Stride).
+func (h *Header) EncodeEntry(p Place) (b [EntrySize]byte) {
+	if h.V1 {
+		le.PutUint32(b[:], uint32(p.Offset))
+		le.PutUint32(b[4:], h.v1Millis(p.Time))
+	} else {
+		le.PutUint64(b[:], uint64(p.Offset%Stride/4)|uint64(p.Time-h.BaseTime)<<entryOffsetBits)
+	}
 	le.PutUint32(b[8:], uint32(p.Index-h.First))
-	le.PutUint32(b[12:], sumWords(uint32(h.Salt), b[:12]))
+	le.PutUint32(b[12:], sumWords(h.entrySeed(p.Offset/Stride), b[:12]))
+	return b
+}
+
+// entrySeed makes the checksum of entry i hold in no other place. Version 1 has the whole offset in the entry instead.
+func (h *Header) entrySeed(i int) uint32 {
+	if h.V1 {
+		return uint32(h.Salt)
+	}
+	return uint32(h.Salt) ^ uint32(i)
 }
 
 // Entry returns entry i of the segment mem: the zero Place when it is blank, and false too when it is unsound.
 func (h *Header) Entry(mem []byte, i int) (p Place, sound bool) {
-	b := [EntrySize]byte(mem[EntryOffset(i):]) // a copy, for the appender may be writing it
+	b := [EntrySize]byte(mem[EntryOffset(i):]) // a copy, because the appender may be writing it
 	if b == [EntrySize]byte{} {
 		return Place{}, true
 	}
-	p = Place{int(le.Uint32(b[:])), h.First + uint64(le.Uint32(b[8:])), le.Uint32(b[4:])}
-	if le.Uint32(b[12:]) != sumWords(uint32(h.Salt), b[:12]) || p.Offset/Stride != i || !h.holds(p) {
+	p.Index = h.First + uint64(le.Uint32(b[8:]))
+	if both := le.Uint64(b[:]); h.V1 {
+		p.Offset, p.Time = int(uint32(both)), h.v1Time(uint32(both>>32))
+	} else {
+		p.Offset, p.Time = i*Stride+int(both%(1<<entryOffsetBits))*4, h.BaseTime+int64(both>>entryOffsetBits)
+	}
+	if le.Uint32(b[12:]) != sumWords(h.entrySeed(i), b[:12]) || p.Offset/Stride != i || !h.holds(p) {
 		return Place{}, false
 	}
 	return p, true

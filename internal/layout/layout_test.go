@@ -10,9 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/packed"
 )
 
 const salt = 0x1122334455667788
+
+var header = &Header{Salt: salt}
 
 func randomBytes(n int) []byte {
 	b := make([]byte, n)
@@ -21,13 +24,13 @@ func randomBytes(n int) []byte {
 }
 
 func TestTunedCodeAgreesWithPortable(t *testing.T) {
-	p := Place{Offset: 12, Index: 1<<32 + 5, Millis: 77}
+	p := Place{Offset: 12, Index: 1<<32 + 5, Time: 177_000_005}
 	for n := range 5000 {
 		msg := randomBytes(n + 3)[3:]
 		tuned := randomBytes(p.Offset + FrameSize(n) + 64)
 		portable := bytes.Clone(tuned)
-		(&Pen{p, tuned, salt}).PublishMessage(msg)
-		(&Pen{p, portable, salt}).publishMessagePortable(msg)
+		(&FrameWriter{p, tuned, salt}).PublishMessage(msg)
+		(&FrameWriter{p, portable, salt}).publishMessagePortable(msg)
 		require.Equal(t, portable, tuned, n)
 
 		words := msg[:n&^3]
@@ -37,14 +40,14 @@ func TestTunedCodeAgreesWithPortable(t *testing.T) {
 		require.Equal(t, want, sumWordsPortable(uint32(n), words), n)
 
 		for _, take := range takes {
-			r, at, got := Run{Mem: tuned, Salt: salt, Next: p.Index, Epoch: 3, BaseMillis: 100}, Place{p.Offset, p.Index, 0}, make([]Message, 2)
+			r, at, got := Run{Mem: tuned, Header: header, Next: p.Index, Epoch: 3}, Place{p.Offset, p.Index, 0}, make([]Message, 2)
 			r.Mem = tuned[:p.Offset+FrameSize(n)-1]
 			require.Zero(t, take(&r, &at, got))
 			r.Mem = tuned
 			require.Equal(t, 1, take(&r, &at, got))
-			require.Equal(t, Message{p.Index, msg, 3, 177}, got[0])
+			require.Equal(t, Message{p.Index, msg, 3, 177, 5}, got[0])
 			require.Equal(t, n, cap(got[0].Data))
-			require.Equal(t, Place{p.Offset + FrameSize(n), p.Index + 1, 77}, at)
+			require.Equal(t, Place{p.Offset + FrameSize(n), p.Index + 1, p.Time}, at)
 			require.Equal(t, at.Index, r.Next)
 			require.Zero(t, take(&r, &at, got))
 		}
@@ -59,13 +62,13 @@ func TestTakingManyFrames(t *testing.T) {
 	var end Place
 	for i := range uint64(1000) {
 		msg := randomBytes(int(i * i % 401))
-		end.Millis = uint32(i / 7)
-		(&Pen{end, mem, salt}).PublishMessage(msg)
-		want = append(want, Message{i, msg, 3, 100 + int64(end.Millis)})
+		end.Time = 1_800_000_000_000_000_000 + int64(i/7)*333_333
+		(&FrameWriter{end, mem, salt}).PublishMessage(msg)
+		want = append(want, Message{i, msg, 3, end.Time / 1e6, end.Time % 1e6})
 		end.Offset, end.Index = end.Offset+FrameSize(len(msg)), i+1
 	}
 	for _, take := range takes {
-		r, at, got := Run{Mem: mem, Salt: salt, Epoch: 3, BaseMillis: 100}, Place{}, make([]Message, 1020)
+		r, at, got := Run{Mem: mem, Header: header, Epoch: 3}, Place{}, make([]Message, 1020)
 		for take(&r, &at, got[r.Next:][:1+r.Next%20]) > 0 {
 			require.Equal(t, r.Next, at.Index)
 		}
@@ -76,10 +79,10 @@ func TestTakingManyFrames(t *testing.T) {
 
 func TestTakingFromABatch(t *testing.T) {
 	batch := make([]byte, 20)[:16]
-	PutPrefixed(PutPrefixed(PutPrefixed(batch, []byte("abc")), nil), []byte("d"))
+	packed.Put(packed.Put(packed.Put(batch, []byte("abc")), nil), []byte("d"))
 	for _, take := range takes {
 		for size, want := range map[int][]string{16: {"abc", "", "d"}, 15: {"abc", ""}, 11: {"abc", ""}, 10: {"abc"}, 3: nil} {
-			r, at := Run{Batch: batch[:size], Next: 5, BaseMillis: 100}, Place{Index: 8, Millis: 7}
+			r, at := Run{Batch: batch[:size], Next: 5, Header: header}, Place{Index: 8, Time: 107_000_000}
 			var got []string
 			for msgs := make([]Message, 2); ; {
 				n := take(&r, &at, msgs)
@@ -100,35 +103,35 @@ func TestEveryBitOfAFrameIsChecked(t *testing.T) {
 	for _, n := range []int{0, 1, 13, 64, 600} {
 		mem := make([]byte, 2048)
 		p := Place{Offset: 8, Index: 9}
-		(&Pen{p, mem, salt}).PublishMessage(randomBytes(n))
+		(&FrameWriter{p, mem, salt}).PublishMessage(randomBytes(n))
 		for bit := range FrameSize(n) * 8 {
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
-			err := new(Frame).Read(mem, salt, p)
+			err := new(Frame).Read(header, mem, p)
 			require.Error(t, err)
-			require.Zero(t, (&Run{Mem: mem, Salt: salt, Next: p.Index}).Take(&p, make([]Message, 1)))
+			require.Zero(t, (&Run{Mem: mem, Header: header, Next: p.Index}).Take(&p, make([]Message, 1)))
 			mem[p.Offset+bit/8] ^= 1 << (bit % 8)
 		}
-		err := new(Frame).Read(mem, salt, p)
+		err := new(Frame).Read(header, mem, p)
 		require.NoError(t, err)
 	}
 }
 
 func TestAFrameHoldsOnlyInItsPlace(t *testing.T) {
 	mem := make([]byte, 256)
-	(&Pen{Place{Index: 9}, mem, salt}).PublishMessage([]byte("hello"))
+	(&FrameWriter{Place{Index: 9}, mem, salt}).PublishMessage([]byte("hello"))
 	copy(mem[128:], mem[:128])
-	err := new(Frame).Read(mem, salt, Place{Offset: 128, Index: 9})
+	err := new(Frame).Read(header, mem, Place{Offset: 128, Index: 9})
 	assert.ErrorIs(t, err, ErrChecksum)
-	err = new(Frame).Read(mem, salt+1, Place{Index: 9})
+	err = new(Frame).Read(&Header{Salt: salt + 1}, mem, Place{Index: 9})
 	assert.ErrorIs(t, err, ErrChecksum)
-	err = new(Frame).Read(mem, salt, Place{Index: 10})
+	err = new(Frame).Read(header, mem, Place{Index: 10})
 	assert.ErrorIs(t, err, ErrIndex)
 }
 
 func TestWhatIsUnknownIsRefused(t *testing.T) {
 	mem := make([]byte, 64)
-	(&Pen{Place{}, mem, salt}).Publish(KindEnd+1, 4)
-	err := new(Frame).Read(mem, salt, Place{})
+	(&FrameWriter{Place{}, mem, salt}).Publish(KindOrigins+1, 4)
+	err := new(Frame).Read(header, mem, Place{})
 	assert.ErrorIs(t, err, core.ErrUnsupported)
 
 	for _, field := range []int{8, 12} { // version, feature flags
@@ -143,7 +146,7 @@ func TestWhatIsUnknownIsRefused(t *testing.T) {
 }
 
 func TestCapacityForHasRoom(t *testing.T) {
-	for _, size := range []int{16, 4096, 1 << 20, FrameSize(core.MaxBatchSize + PrefixSize), 3 << 29} {
+	for _, size := range []int{16, 4096, 1 << 20, FrameSize(BatchBodySize(core.MaxBatchSize)), 3 << 29} {
 		capacity := CapacityFor(size)
 		assert.LessOrEqual(t, FramesStart(capacity)+size, Room(capacity))
 		assert.LessOrEqual(t, capacity, MaxCapacity)

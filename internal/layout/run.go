@@ -1,6 +1,10 @@
 package layout
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/chronq/chronq/internal/packed"
+)
 
 // Message has the fields of tailer.Message. The assembly for Take relies on their order.
 type Message struct {
@@ -8,6 +12,7 @@ type Message struct {
 	Data      []byte
 	Epoch     uint64
 	UnixMilli int64
+	Nanos     int64
 }
 
 // A Run is a reader's short cut through the messages of one segment.
@@ -16,8 +21,8 @@ type Run struct {
 	Batch []byte // the messages left in the batch that ends at the reader's place
 	Next  uint64 // the index to take next
 
-	Salt, Epoch uint64
-	BaseMillis  int64
+	Header *Header
+	Epoch  uint64
 
 	Witness Witness // of the batch
 }
@@ -42,8 +47,8 @@ func (r *Run) Open(body []byte, skip uint64) {
 
 // Skip returns a part of the batch without its first n messages, or nothing if it does not hold them.
 func (r *Run) Skip(batch []byte, n uint64) []byte {
-	if size, ok := measure(batch, n); ok && r.Witness.Intact() {
-		return batch[size:]
+	if rest, ok := packed.Skip(batch, int(n)); ok && r.Witness.Intact() {
+		return rest
 	}
 	return []byte{}
 }
@@ -69,7 +74,7 @@ func (r *Run) takePortable(at *Place, msgs []Message) int {
 	for inBatch := r.Next < p.Index; n < len(msgs) && p.Offset-at.Offset < takeBytes; n++ {
 		msg, index := &msgs[n], r.Next+uint64(n)
 		if inBatch {
-			data, rest, ok := CutPrefixed(batch)
+			data, rest, ok := packed.Cut(batch)
 			if !ok || index == p.Index {
 				break
 			}
@@ -82,13 +87,14 @@ func (r *Run) takePortable(at *Place, msgs []Message) int {
 			if Kind(w>>kindShift) != KindMessage {
 				break
 			}
-			b, err := verify(r.Mem, r.Salt, p.Offset, index, w)
+			b, err := r.Header.verify(r.Mem, p.Offset, index, w)
 			if err != nil {
 				break
 			}
-			msg.Data, p = body(b, int(w&lengthMask)), Place{p.Offset + len(b), index + 1, le.Uint32(b[12:])}
+			msg.Data, p = r.Header.body(b, int(w&lengthMask)), Place{p.Offset + len(b), index + 1, r.Header.frameTime(b)}
 		}
-		msg.Index, msg.Epoch, msg.UnixMilli = index, r.Epoch, r.BaseMillis+int64(p.Millis)
+		msg.Index, msg.Epoch = index, r.Epoch
+		msg.UnixMilli, msg.Nanos = SplitTime(p.Time)
 	}
 	r.Next, r.Batch, *at = r.Next+uint64(n), batch, p
 	return n

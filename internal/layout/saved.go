@@ -18,6 +18,8 @@ const (
 
 	// SavedMagic starts each slot.
 	SavedMagic = "CQTP"
+
+	savedVersion = 1
 )
 
 // Range is the indexes from First up to, not including, Next.
@@ -74,7 +76,7 @@ type SavedSlot [sectorSize]byte
 func (b *SavedSlot) Put(s Saved, sequence uint64) (offset int) {
 	*b = SavedSlot{}
 	copy(b[:], SavedMagic)
-	le.PutUint16(b[4:], Version)
+	le.PutUint16(b[4:], savedVersion)
 	le.PutUint16(b[6:], uint16(len(s.Pending)))
 	le.PutUint64(b[8:], sequence)
 	le.PutUint64(b[16:], s.Epoch)
@@ -97,7 +99,7 @@ func ParseSaved(file []byte) (s Saved, sequence uint64, err error) {
 		if string(b[:4]) != SavedMagic || !hasSum(b, 0) {
 			continue
 		}
-		if version := le.Uint16(b[4:]); version != Version {
+		if version := le.Uint16(b[4:]); version != savedVersion {
 			return Saved{}, 0, fmt.Errorf("%w: a saved position of version %d", core.ErrUnsupported, version)
 		}
 		count, number := int(le.Uint16(b[6:])), le.Uint64(b[8:])

@@ -7,7 +7,7 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
-	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/roll"
 )
 
@@ -24,26 +24,26 @@ func (d *Dir) Approach(g Goal, near *Reader) (Reader, error) {
 	}
 	d.narrow(s.Number)
 	if s == near.Seg {
-		s.walked = max(s.walked, near.At.Offset)
+		s.Walked = max(s.Walked, near.At.Offset)
 	}
-	return Reader{Seg: s, At: s.approach(g), durableOnly: g.DurableOnly}, nil
+	return Reader{Seg: s, At: approach(s, g), dir: d, durableOnly: g.DurableOnly}, nil
 }
 
 // enter opens the last segment that starts at or before the goal and does not lie beyond a torn tail.
-func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
+func (d *Dir) enter(g Goal, current *segment.Segment) (*segment.Segment, error) {
 	names, err := d.segmentsFor(g)
 	if err != nil {
 		return nil, err
 	}
 	i := 0
 	if g != Start {
-		if i, err = d.search(names, func(h *layout.Header) bool { return g.allows(h, h.Start()) }); err != nil {
+		if i, err = d.search(names, func(h *layout.Header) bool { return g.allows(h.Start()) }); err != nil {
 			return nil, err
 		}
 	}
 	for i = max(i, 0); ; i-- {
-		if current != nil && current.Name == names[i] && (current.Marked() || !g.DurableOnly) && !current.deleted() {
-			current.shares++
+		if current != nil && current.Name == names[i] && (current.Marked() || !g.DurableOnly) && !current.Deleted() {
+			current.Share()
 			return current, nil
 		}
 		s, err := d.openMapped(names[i])
@@ -54,10 +54,10 @@ func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
 		case IsDamage(err) && i > 0: // the walk will judge it
 		case err != nil:
 			return nil, err
-		case current != nil && s.Queue != current.Queue && current.deleted():
+		case current != nil && s.Queue != current.Queue && current.Deleted():
 			s.Close()
 			return nil, fmt.Errorf("%w at %q any more: another has taken its place", core.ErrNoQueue, d.Path)
-		case i == 0 || s.Marked() || !g.DurableOnly && s.live():
+		case i == 0 || s.Marked() || !g.DurableOnly && s.Live():
 			return s, nil
 		default:
 			s.Close()
@@ -68,24 +68,11 @@ func (d *Dir) enter(g Goal, current *Segment) (*Segment, error) {
 // segmentsFor is Segments, but spares a look at the directory when newer segments cannot matter. Deleted ones show when opened.
 func (d *Dir) segmentsFor(g Goal) ([]roll.Name, error) {
 	if l := &d.listing; !l.cutStart && len(l.names) > 0 && g != Start {
-		if h, known := d.headers[l.names[len(l.names)-1]]; known && !g.allows(&h, h.Start()) {
+		if h, known := d.headers[l.names[len(l.names)-1]]; known && !g.allows(h.Start()) {
 			return l.names, nil
 		}
 	}
 	return d.Segments()
-}
-
-func (s *Segment) deleted() bool {
-	st, err := s.Stat()
-	return err == nil && st.Deleted
-}
-
-// live reports whether the appender that began the segment still holds it and has written to it.
-// Then no power cut has come between, and all before it is whole.
-func (s *Segment) live() bool {
-	written := false
-	_ = sys.Guard(func() { written = layout.Word(s.Mem, s.Start().Offset) != 0 })
-	return written && s.LockedByOther()
 }
 
 // search returns the position of the last readable segment whose header is early enough, or -1.
@@ -102,12 +89,12 @@ func (d *Dir) search(names []roll.Name, early func(*layout.Header) bool) (found 
 }
 
 // approach returns the last known place in s that the goal allows.
-func (s *Segment) approach(g Goal) layout.Place {
+func approach(s *segment.Segment, g Goal) layout.Place {
 	if !s.Mark.Sealed {
-		s.reloadMark()
+		s.ReloadMark()
 	}
 	best, trusted := s.Start(), s.Mark.Offset
-	if s.Marked() && g.allows(&s.Header, s.Mark.Place) {
+	if s.Marked() && g.allows(s.Mark.Place) {
 		best = s.Mark.Place
 		if s.Mark.Sealed || g.DurableOnly {
 			return best
@@ -116,14 +103,14 @@ func (s *Segment) approach(g Goal) layout.Place {
 	}
 	if trusted == 0 && !g.DurableOnly {
 		// Above the mark, an entry that survived a power cut may lie beyond frames that did not.
-		trusted = s.walked
-		if st, err := s.Stat(); err == nil && s.live() {
+		trusted = s.Walked
+		if st, err := s.Stat(); err == nil && s.Live() {
 			trusted = min(st.Size, s.Capacity)
 		}
 	}
 	lastWhere(layout.Entries(trusted), func(i int) (yes, known bool) {
-		p, ok := s.entry(i)
-		if yes = ok && p.Offset < trusted && g.allows(&s.Header, p); yes && p.Offset > best.Offset {
+		p, ok := s.EntryAt(i)
+		if yes = ok && p.Offset < trusted && g.allows(p); yes && p.Offset > best.Offset {
 			best = p
 		}
 		return yes, ok

@@ -77,7 +77,7 @@ func (b *backward) findGroups() error {
 		}
 		if m.Seg != start.Seg { // the earlier segment is closed, so its groups wait for the next call
 			b.starts = b.starts[:0]
-			start = newMessageReader(Reader{Seg: m.Seg, At: m.Seg.Start()}, start.run.Next)
+			start = newMessageReader(Reader{Seg: m.Seg, At: m.Seg.Start(), dir: m.dir}, start.run.Next)
 		}
 		b.starts = append(b.starts, start)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -191,7 +192,7 @@ func (d *Dir) CheckClaim() error {
 	}
 	st, err := sys.Stat(d.Path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && (st.Device != l.identity.Device || st.Inode != l.identity.Inode) {
-		return fmt.Errorf("the queue %q was moved or deleted under its appender", d.Path)
+		return fmt.Errorf("the queue %q %w under its appender", d.Path, segment.ErrRemoved)
 	} else if err != nil {
 		return err
 	}

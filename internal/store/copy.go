@@ -9,21 +9,6 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 )
 
-const chunkSize = 256 << 10
-
-func copyRange(dst *sys.File, at int, src *sys.File, from, to int) error {
-	for ; from < to; from, at = from+chunkSize, at+chunkSize {
-		b, err := src.ReadAt(from, min(chunkSize, to-from))
-		if err == nil {
-			err = dst.WriteAt(b, at)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func copyDir(from, to string, access sys.Access, skip func(name string) bool) error {
 	var names []string
 	err := errors.Join(access.MakeDir(to), sys.List(from, func(name string) { names = append(names, name) }))
@@ -64,5 +49,5 @@ func copyFile(from, to string, access sys.Access, size int) error {
 		return err
 	}
 	defer target.Close()
-	return errors.Join(copyRange(target, 0, source, 0, size), target.Sync())
+	return errors.Join(sys.Copy(target, 0, source, 0, size), target.Sync())
 }

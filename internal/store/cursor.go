@@ -89,7 +89,9 @@ func (c *Cursor) lock() error {
 func (c *Cursor) NextIndex() uint64 { return c.next }
 
 // Source returns the queue's id and the segment's salt for the message that Next returned last.
-func (c *Cursor) Source() (core.ID, uint64) { return c.reader.Seg.Queue, c.reader.Seg.Salt }
+func (c *Cursor) Source() (core.ID, uint64) {
+	return c.reader.Seg.Queue, c.reader.Seg.OriginOf(c.next - 1).Salt
+}
 
 var noMessage Message
 

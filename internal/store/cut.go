@@ -20,6 +20,9 @@ const (
 	cutLifetime = 7 * 24 * time.Hour
 )
 
+// chunkSize is how much putAside reads at a time.
+const chunkSize = 256 << 10
+
 // putAside counts the bytes of a segment from offset on, less the zeros around them, and saves them if it can.
 func (d *Dir) putAside(name roll.Name, offset int, r *Recovery) {
 	f, err := sys.Open(d.File(name))
@@ -54,7 +57,7 @@ func (d *Dir) putAside(name roll.Name, offset int, r *Recovery) {
 		return
 	}
 	defer out.Close()
-	if copyRange(out, 0, f, from, to) != nil || out.Sync() != nil || sys.SyncDir(filepath.Dir(path)) != nil {
+	if sys.Copy(out, 0, f, from, to) != nil || out.Sync() != nil || sys.SyncDir(filepath.Dir(path)) != nil {
 		_ = sys.Remove(path)
 		return
 	}

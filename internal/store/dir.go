@@ -29,7 +29,7 @@ type Dir struct {
 	only    string      // the one segment file in view, if Open was given one
 	lock    *WriterLock // set if it was taken through this view, or the one that this came from
 	listing listing
-	headers map[roll.Name]layout.Header // of segments with a mark, which recovery never replaces
+	headers map[roll.Name]layout.Header // of segments with a mark, whose First and BaseTime never rise
 }
 
 // Open returns a view of the queue at path, which may also be a single segment file.

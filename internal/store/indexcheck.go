@@ -2,20 +2,21 @@ package store
 
 import (
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 )
 
 // indexCheck compares a segment's index with its frames, as far as they are durable.
 type indexCheck struct {
 	scan    *Scan
-	seg     *Segment
+	seg     *segment.Segment
 	next    int  // the first entry not yet checked
 	failing bool // the one before it was wrong, and a run of them is one report
 }
 
 func (x *indexCheck) check(f *layout.Frame) error {
 	s := x.seg
-	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.whole {
+	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.Whole {
 		return nil
 	}
 	for ; x.next <= f.Offset/layout.Stride; x.next++ {

@@ -75,7 +75,8 @@ func (m *messageReader) takeSlowly(group []Message) (int, error) {
 		case layout.KindGap:
 			return 0, m.skipGap(true)
 		case layout.KindMessage:
-			group[0] = Message{Index: f.Index, Data: f.Body, Epoch: m.run.Epoch, UnixMilli: m.Seg.Millis(f.Place)}
+			group[0] = Message{Index: f.Index, Data: f.Body, Epoch: m.run.Epoch}
+			group[0].UnixMilli, group[0].Nanos = layout.SplitTime(f.Time)
 			m.groupBatch = nil
 			m.run.Next++
 			return 1, nil
@@ -106,7 +107,7 @@ func (m *messageReader) skipGap(repaired bool) error {
 // atEnd reports, cheaply, that no new message is there. If it returns false there may be one, so call takeSlowly.
 func (m *messageReader) atEnd() (idle bool) {
 	if m.run.Mem != nil && m.run.Next == m.At.Index {
-		_ = sys.Guard(func() { idle = m.Idle() })
+		_ = sys.Guard(func() { idle = m.Seg.EndsAt(m.At.Offset) })
 	}
 	return idle
 }
@@ -126,7 +127,7 @@ func (m *messageReader) copyOut(msgs []Message, to *chunk) (intact bool) {
 		case m.groupBatch != nil:
 			intact = m.run.Witness.Intact()
 		default:
-			intact = m.Seg.read(layout.Place{Offset: m.At.Offset - layout.FrameSize(n), Index: last.Index}, new(layout.Frame)) == nil
+			intact = m.Seg.Read(layout.Place{Offset: m.At.Offset - m.Seg.StoredFrameSize(n), Index: last.Index}, new(layout.Frame)) == nil
 		}
 	})
 	return intact

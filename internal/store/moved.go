@@ -9,6 +9,7 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -20,29 +21,35 @@ func (r *Reader) checkStillThere() error {
 		return err
 	}
 	gone := st.Deleted
-	if !gone && s.dir.only == "" {
+	if !gone && r.dir.only == "" {
 		if gone, err = s.Moved(); err != nil {
 			return err
 		}
 	}
-	if !gone && !s.shrunk(st) {
+	if !gone && !s.Shrunk(st) {
 		return nil
 	}
 	// A segment that has just ended is cut to its size. Trim may then delete it, but always leaves a later one.
-	if s.read(r.At, new(layout.Frame)) == nil {
-		if _, later, err := s.dir.next(s.Number); later || err != nil || !gone {
+	if s.Read(r.At, new(layout.Frame)) == nil {
+		if _, later, err := r.dir.next(s.Number); later || err != nil || !gone {
 			return err
+		}
+		// Or another file of the same queue has taken its place: a compressed copy, or one in which a later epoch goes on.
+		if other, err := r.dir.OpenSegment(s.Name); err == nil {
+			if other.Close(); other.Queue == s.Queue && other.Epoch >= s.Epoch {
+				return nil
+			}
 		}
 	}
 	if !gone {
-		return s.Damage(r.At, cutShort)
+		return s.Damage(r.At, segment.CutShort)
 	}
-	return &core.DamageError{File: s.Path(), Offset: int64(r.At.Offset), Reason: "the end of the queue was " + s.fate()}
+	return &core.DamageError{File: s.Path(), Offset: int64(r.At.Offset), Reason: "the end of the queue was " + fate(s)}
 }
 
 // fate says how a segment came to be no longer at its path.
-func (s *Segment) fate() string {
-	if s.deleted() {
+func fate(s *segment.Segment) string {
+	if s.Deleted() {
 		return "deleted"
 	}
 	return "renamed or moved away"
@@ -50,22 +57,22 @@ func (s *Segment) fate() string {
 
 // explain returns err, unless err only follows from the whole queue having been deleted, renamed or replaced. Then it says that.
 func (r *Reader) explain(err error) error {
-	if err == nil || r.Seg.dir.only != "" || !IsDamage(err) && !noQueue(err) {
+	if err == nil || r.dir.only != "" || !IsDamage(err) && !noQueue(err) {
 		return err
 	}
 	s := r.Seg
 	if moved, _ := s.Moved(); !moved {
 		return err
 	}
-	now := &Dir{Path: s.dir.Path} // with nothing remembered
+	now := &Dir{Path: r.dir.Path} // with nothing remembered
 	names, listErr := now.Segments()
 	if noQueue(listErr) {
-		return fmt.Errorf("%w at %q any more: it was %s", core.ErrNoQueue, now.Path, s.fate())
+		return fmt.Errorf("%w at %q any more: it was %s", core.ErrNoQueue, now.Path, fate(s))
 	} else if listErr != nil {
 		return err
 	}
 	if h, headErr := now.header(names[0]); headErr == nil && h.Queue != s.Queue {
-		return fmt.Errorf("%w at %q any more: it was %s, and another has taken its place", core.ErrNoQueue, now.Path, s.fate())
+		return fmt.Errorf("%w at %q any more: it was %s, and another has taken its place", core.ErrNoQueue, now.Path, fate(s))
 	}
 	return err
 }
@@ -77,7 +84,7 @@ func noQueue(err error) bool {
 
 // cutShort returns the damage for verified messages, from index on, that the file no longer holds.
 func (r *Reader) cutShort(index uint64) error {
-	return r.Seg.Damage(layout.Place{Offset: r.At.Offset, Index: index}, cutShort)
+	return r.Seg.Damage(layout.Place{Offset: r.At.Offset, Index: index}, segment.CutShort)
 }
 
 // GuardData runs f, and returns an error where reading mapped Data would have killed the process.

@@ -8,14 +8,16 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/roll"
 )
 
 // Reader walks a queue's frames across its segments. The zero Reader is nowhere, and may be closed.
 type Reader struct {
-	Seg *Segment
+	Seg *segment.Segment
 	At  layout.Place // its index jumps where segments were deleted
 
+	dir         *Dir
 	durableOnly bool
 	before      bool // a seek stopped before a sound frame that holds its goal
 }
@@ -33,26 +35,22 @@ func (r *Reader) SetDurableOnly(on bool) { r.durableOnly = on }
 // Run returns the run from index next over the part of the segment in which any sound frame is the reader's to take.
 func (r *Reader) Run(next uint64) layout.Run {
 	s := r.Seg
-	run := layout.Run{Mem: s.Mem, Next: next, Salt: s.Salt, Epoch: s.Epoch, BaseMillis: s.BaseMillis}
-	if r.durableOnly && !s.whole {
+	run := layout.Run{Mem: s.Mem, Next: next, Header: &s.Header, Epoch: s.OriginOf(next).Epoch}
+	if next < s.EpochFirst { // a later frame may have another epoch, so each needs a look of its own
+		run.Mem = s.Mem[:0]
+	} else if r.durableOnly && !s.Whole {
 		run.Mem = s.Mem[:s.Mark.End()]
 	}
 	return run
-}
-
-// Idle is a short cut for a Peek that would find nothing. False says nothing. The caller guards against faults.
-func (r *Reader) Idle() bool {
-	s := r.Seg
-	return s.sized && !s.whole && r.At.Offset >= s.Mark.End() && layout.BlankAboveMarks(s.Mem, r.At.Offset)
 }
 
 // Peek reads the next frame into f, or reports false at the end of the queue. It steps over end frames, and no others.
 func (r *Reader) Peek(f *layout.Frame) (bool, error) {
 	for {
 		ok, err := r.Seg.FrameAt(r.At, f)
-		if ok && r.durableOnly && !r.Seg.durable(r.At.Offset) {
-			err = r.Seg.probe()
-			ok = r.Seg.whole
+		if ok && r.durableOnly && !r.Seg.Durable(r.At.Offset) {
+			err = r.Seg.Probe()
+			ok = r.Seg.Whole
 		}
 		if !ok {
 			return false, err
@@ -60,25 +58,66 @@ func (r *Reader) Peek(f *layout.Frame) (bool, error) {
 		if f.Kind != layout.KindEnd {
 			return true, nil
 		}
-		next, err := r.Seg.successor(f)
+		next, at, err := r.dir.successor(r.Seg, f)
 		if next == nil {
 			return false, err
 		}
 		r.Seg.Close()
-		r.Seg, r.At = next, next.Start()
+		r.Seg, r.At = next, at
 	}
 }
 
-// successor opens the segment after the end frame, or returns nil while there is none.
-func (s *Segment) successor(end *layout.Frame) (*Segment, error) {
-	d, link := s.dir, end.Link
+// successor opens the segment in which the queue goes on after the end frame of s, and returns the place to go on from.
+// It returns nil while there is none.
+func (d *Dir) successor(s *segment.Segment, end *layout.Frame) (*segment.Segment, layout.Place, error) {
+	next, err := d.following(s, end)
+	// The next appender may have replaced s by a copy that goes on. This looks after the next
+	// segment was looked for, because that appender may have rolled to it since.
+	if !end.Link.Follows && d.only == "" && (next == nil || next.First > end.Index) {
+		if longer, at, copyErr := d.continuation(s, end.Index); longer != nil || copyErr != nil {
+			if next != nil {
+				next.Close()
+			}
+			return longer, at, copyErr
+		}
+	}
+	if next == nil {
+		return nil, layout.Place{}, err
+	}
+	return next, next.Start(), nil
+}
+
+// continuation opens the file that a later epoch has put in the place of s, if there is one, and returns the place of index in it.
+func (d *Dir) continuation(s *segment.Segment, index uint64) (*segment.Segment, layout.Place, error) {
+	if moved, err := s.Moved(); !moved {
+		return nil, layout.Place{}, err
+	}
+	longer, err := d.openMapped(s.Name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, layout.Place{}, nil
+	} else if err != nil {
+		return nil, layout.Place{}, err
+	}
+	r := Reader{Seg: longer, At: longer.Start(), dir: d}
+	if longer.Queue == s.Queue && longer.Epoch > s.Epoch {
+		if err = r.skip(AtIndex(index)); err == nil {
+			return r.Seg, r.At, nil
+		}
+	}
+	r.Close()
+	return nil, layout.Place{}, err
+}
+
+// following opens the segment with a later number that comes after the end frame of s, or returns nil while there is none.
+func (d *Dir) following(s *segment.Segment, end *layout.Frame) (*segment.Segment, error) {
+	link := end.Link
 	if d.only != "" {
 		return nil, nil
 	}
 	// Until the end frame is durable, a power cut may have taken the segment that it links to.
-	promised := link.Follows && s.durable(end.Offset)
+	promised := link.Follows && s.Durable(end.Offset)
 	name := roll.Name{Number: s.Number + 1, Date: link.Date}
-	var next *Segment
+	var next *segment.Segment
 	err := fs.ErrNotExist
 	if link.Follows {
 		next, err = d.openMapped(name)
@@ -120,7 +159,13 @@ func (s *Segment) successor(end *layout.Frame) (*Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	if reason := s.mismatch(end.Index, &next.Header); reason != "" {
+	last := end.Index
+	if !link.Follows && next.First > last {
+		if moved, _ := s.Moved(); moved { // a later epoch has gone on in a copy of s
+			last = next.First
+		}
+	}
+	if reason := mismatch(s, last, &next.Header); reason != "" {
 		defer next.Close()
 		return nil, &core.DamageError{File: next.Path(), First: end.Index, Next: end.Index, Reason: reason}
 	}
@@ -128,7 +173,7 @@ func (s *Segment) successor(end *layout.Frame) (*Segment, error) {
 }
 
 // mismatch says why next cannot come after s, whose indexes end at end, or returns "".
-func (s *Segment) mismatch(end uint64, next *layout.Header) string {
+func mismatch(s *segment.Segment, end uint64, next *layout.Header) string {
 	switch {
 	case next.Queue != s.Queue:
 		return "the segment belongs to another queue"
@@ -167,14 +212,18 @@ func (r *Reader) Spot() Spot {
 // NextTime returns the time of the next message. If that cannot be read, it returns LastTime.
 func (r *Reader) NextTime() time.Time {
 	var f layout.Frame
-	if ok, _ := r.Peek(&f); !ok {
-		return r.LastTime()
+	for {
+		if ok, _ := r.Peek(&f); !ok {
+			return r.LastTime()
+		} else if f.Count > 0 {
+			return time.Unix(0, f.Time)
+		}
+		r.At = f.After()
 	}
-	return time.UnixMilli(r.Seg.Millis(f.Place))
 }
 
 // LastTime returns a time that no earlier message of the segment is after, and no later one before.
-func (r *Reader) LastTime() time.Time { return time.UnixMilli(r.Seg.Millis(r.At)) }
+func (r *Reader) LastTime() time.Time { return time.Unix(0, r.At.Time) }
 
 // AppenderAlive reports whether an appender holds the reader's segment.
 func (r *Reader) AppenderAlive() bool { return r.Seg.LockedByOther() }

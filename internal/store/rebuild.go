@@ -2,10 +2,10 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
@@ -16,9 +16,10 @@ const rebuildStep = 8 << 20
 // Rebuilder writes a new queue from the segments and frames of a Scan, with a gap frame wherever indexes are missing.
 // Segments keep their epoch, salt and date, so that positions and message ids hold, but are numbered without holes.
 type Rebuilder struct {
-	dir *Dir
-	w   *Writer
-	at  layout.Place
+	dir         *Dir
+	w           *segment.Writer
+	at          layout.Mark
+	checkpoints Checkpoints
 }
 
 // NewRebuilder starts a queue in a new directory.
@@ -26,42 +27,56 @@ func NewRebuilder(path string, access sys.Access) (*Rebuilder, error) {
 	return &Rebuilder{dir: &Dir{Path: path, Access: access}}, access.MakeDir(filepath.Join(path, tailersDir))
 }
 
-// Segment starts the twin of s.
-func (b *Rebuilder) Segment(s *Segment) error {
-	size := s.Capacity // for its appender may still be writing
+// Segment starts the copy of s.
+func (b *Rebuilder) Segment(s *segment.Segment) error {
+	size := s.Capacity // its appender may still be writing
 	if s.Mark.Sealed {
-		size = min(size, s.Size)
+		size = s.Mark.End()
 	}
-	// A gap frame is half as large again as the smallest frame that it can stand for.
-	next, err := b.dir.Prepare(min(layout.CapacityFor(size*3/2+2*layout.GapFrameSize), layout.MaxCapacity))
+	// A copy can be larger: frames of version 1 grow, a gap frame may replace a smaller one, and Finish restates the checkpoints.
+	next, err := b.dir.Prepare(min(layout.CapacityFor(2*size+b.checkpoints.Size()), layout.MaxCapacity))
 	if err != nil {
 		return err
 	}
-	name := roll.Name{Number: s.Number, Date: s.Name.Date}
+	h := s.Upgraded()
 	if b.w != nil {
-		name.Number = b.w.Number + 1
+		h.Number = b.w.Number + 1
 	}
-	if err := next.Begin(s.Header, name, false); err != nil {
+	name := roll.Name{Number: h.Number, Date: s.Name.Date}
+	if err = next.SetHeader(h); err == nil {
+		err = b.dir.GiveName(next, name)
+	}
+	if err != nil {
+		next.Discard()
 		return err
 	}
 	if b.w != nil {
-		err = b.end(s.First, layout.Link{Follows: true, Date: name.Date})
+		if err = b.gap(s.First); err == nil {
+			err = b.end(layout.Link{Follows: true, Date: name.Date})
+		}
+		b.Close()
 	}
 	next.UseHugePages(1, s.Size > sys.HugePage/8) // past the head, which is written already
-	b.w, b.at = next, next.Start()
+	b.w, b.at = next, layout.Mark{Place: next.Start()}
 	return err
 }
 
-// Frame copies f.
-func (b *Rebuilder) Frame(_ *Segment, f *layout.Frame) error {
+// Frame copies the frame f of s.
+func (b *Rebuilder) Frame(s *segment.Segment, f *layout.Frame) error {
 	if f.Kind == layout.KindEnd {
 		return nil
 	}
 	if err := b.gap(f.Index); err != nil {
 		return err
 	}
-	b.at.Millis = f.Millis
-	return b.put(f.Kind, f.Body, f.Count)
+	if err := b.checkpoints.applyFrame(s, f); err != nil {
+		return err
+	}
+	if f.Changes != nil && b.at.Replay.Offset == 0 {
+		b.at.Replay = layout.Place{Offset: b.at.Offset, Index: b.at.Index}
+	}
+	b.at.Time = f.Time
+	return b.put(f)
 }
 
 // gap gives up the indexes from the present one up to next.
@@ -69,45 +84,24 @@ func (b *Rebuilder) gap(next uint64) error {
 	if next <= b.at.Index {
 		return nil
 	}
-	return b.put(layout.KindGap, layout.GapBody(next-b.at.Index), next-b.at.Index)
+	f := layout.Gap(next - b.at.Index)
+	return b.put(&f)
 }
 
-func (b *Rebuilder) put(kind layout.Kind, body []byte, count uint64) error {
-	w, end := b.w, b.at.Offset+layout.FrameSize(len(body))
-	if end > layout.Room(w.Capacity) {
-		return fmt.Errorf("%q: the repaired segment would pass the largest size", w.Path())
+func (b *Rebuilder) put(f *layout.Frame) error {
+	if end := b.at.Offset + f.CopySize(); end > b.w.Room() {
+		b.w.StartWriting(0, b.at.Offset/sys.HugePage*sys.HugePage)
+		_ = b.w.Reserve(segment.PageEnd(end+rebuildStep, true)) // Append reserves the least that it needs, and reports a full disk
 	}
-	if end > w.Room() {
-		w.StartWriting(b.at.Offset / sys.HugePage * sys.HugePage)
-		if w.Reserve(Ahead(end+rebuildStep, true)) != nil {
-			if err := w.Reserve(end + layout.EndFrameSize); err != nil {
-				return err
-			}
-		}
-	}
-	err := sys.Guard(func() {
-		if pen := w.Pen(b.at); kind == layout.KindMessage {
-			pen.PublishMessage(body)
-		} else {
-			copy(pen.Body(len(body)), body)
-			pen.Publish(kind, len(body))
-		}
-		w.Enter(b.at)
-	})
-	b.at.Offset, b.at.Index = end, b.at.Index+count
-	return err
+	return b.w.Append(&b.at.Place, f)
 }
 
-func (b *Rebuilder) end(next uint64, link layout.Link) error {
-	defer b.Close()
-	if err := b.gap(next); err != nil {
-		return err
-	}
+func (b *Rebuilder) end(link layout.Link) error {
 	tail, err := b.w.End(b.at, link)
 	if err != nil {
 		return err
 	}
-	return Flush([]Tail{tail})
+	return b.dir.Flush([]segment.Tail{tail})
 }
 
 // Finish ends the queue at index next, and gives it the named tailers. One whose place is unknown starts at the oldest message.
@@ -115,7 +109,15 @@ func (b *Rebuilder) Finish(next uint64, tailers []Named) error {
 	if b.w == nil {
 		return errors.New("no segment has a sound header, or a trim deleted each before it was read: nothing was saved")
 	}
-	if err := b.end(next, layout.Link{}); err != nil {
+	err := b.gap(next)
+	if err == nil { // damage may have taken the frames that last restated them
+		err = b.checkpoints.Restate(b.w, &b.at)
+	}
+	if err == nil {
+		err = b.end(layout.Link{})
+	}
+	b.Close()
+	if err != nil {
 		return err
 	}
 	for _, t := range tailers {
@@ -135,8 +137,8 @@ func (b *Rebuilder) Finish(next uint64, tailers []Named) error {
 // CopyOthers copies what else the queue's directory holds, such as dead letters and a mirror's ledger.
 func (b *Rebuilder) CopyOthers(from *Dir) error {
 	return copyDir(from.Path, b.dir.Path, b.dir.Access, func(name string) bool {
-		_, segment := roll.ParseName(name)
-		return segment || name == tailersDir || name == wakeFile || name == cutDir || name == leaseFile
+		_, isSegment := roll.ParseName(name)
+		return isSegment || name == tailersDir || name == wakeFile || name == cutDir || name == leaseFile
 	})
 }
 

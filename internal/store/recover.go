@@ -8,27 +8,24 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
 
-// Recovery says what an appender found when it opened the queue.
+// Recovery says what an appender found when it opened the queue. Its fields are those of appender.Recovery.
 type Recovery struct {
-	// Unclean is true when the appender before did not close.
-	Unclean bool
-	// CutBytes counts the bytes behind the last whole frame: an append that never returned, or what a power cut tore.
+	Unclean  bool
 	CutBytes int64
-	// CutFiles are where those bytes were put aside, if there was room.
 	CutFiles []string
 }
 
-// Ending is where a sealed queue ends. For a new queue only the id is set.
+// Ending is where a queue ends. For a new queue only Header.Queue and Checkpoints are set.
 type Ending struct {
-	Queue  core.ID
-	Name   roll.Name // of the last segment
-	Epoch  uint64
-	Next   uint64
-	Millis int64
+	Header      layout.Header // of the last segment
+	Name        roll.Name
+	End         layout.Place // behind its last whole frame
+	Checkpoints *Checkpoints
 	Recovery
 }
 
@@ -36,29 +33,34 @@ type Ending struct {
 type unsynced struct {
 	name     roll.Name
 	from, to layout.Place
-	ended    bool // an end frame lies at to
-	final    bool // and it ends the epoch
+	replay   layout.Place // for its mark
+	ended    bool         // an end frame lies at to
+	final    bool         // and it ends the epoch
+
+	// restated holds the checkpoints that a segment without a mark has of its own.
+	// It lacks some if the appender died while it was writing them at the segment's start.
+	restated *Checkpoints
 }
 
 // Recover seals the queue at its last whole frame. The caller holds the appender's lock.
-// Each step leaves the end where it was, so it may be interrupted anywhere.
+// Each step leaves the end where it was, so it may be interrupted anywhere. After an error, Recovery holds what it had found.
 func (d *Dir) Recover() (Ending, error) {
-	var e Ending
 	if err := removeTemps(d.Path); err != nil {
-		return e, err
+		return Ending{}, err
 	}
 	if err := d.Access.MakeDir(filepath.Join(d.Path, tailersDir)); err != nil {
-		return e, err
+		return Ending{}, err
 	}
 	names, err := d.Segments()
 	if errors.Is(err, core.ErrNoQueue) {
-		_, err = rand.Read(e.Queue[:])
+		e := Ending{Checkpoints: &Checkpoints{}}
+		_, err = rand.Read(e.Header.Queue[:])
 		return e, err
 	} else if err != nil {
-		return e, err
+		return Ending{}, err
 	}
 	defer d.forget()
-	parts, err := d.survey(names, &e)
+	e, parts, err := d.survey(names)
 	if err != nil {
 		return e, err
 	}
@@ -77,37 +79,102 @@ func (d *Dir) Recover() (Ending, error) {
 	if err := sys.SyncDir(d.Path); err != nil {
 		return e, err
 	}
-	return e, d.seal(parts)
+	return e, d.seal(parts, e.Checkpoints)
 }
 
 // survey walks from the last durable mark to the end of the queue, by a tailer's own rules, and changes nothing.
-func (d *Dir) survey(names []roll.Name, e *Ending) (parts []unsynced, err error) {
+func (d *Dir) survey(names []roll.Name) (e Ending, parts []unsynced, err error) {
 	last, err := d.LastMarked(names)
 	if err != nil {
-		return nil, err
+		return e, nil, err
 	}
 	s, err := d.openMapped(names[max(last, 0)])
 	if err != nil {
-		return nil, err
+		return e, nil, err
 	}
+	e.Checkpoints = &Checkpoints{}
 	for {
-		part := unsynced{name: s.Name, from: s.Start()}
-		if s.Marked() {
-			part.from = s.Mark.Place
-		}
-		var next *Segment
-		var f layout.Frame
-		part.to, f, part.ended, err = s.walk(part.from, func(*layout.Frame) {})
-		if part.ended {
-			part.final = !f.Link.Follows
-			next, err = s.successor(&f)
+		part, end, err := surveySegment(s, e.Checkpoints)
+		var next *segment.Segment
+		if err == nil && part.ended {
+			next, _, err = d.successor(s, &end)
 		}
 		s.Close()
 		parts = append(parts, part)
 		if next == nil {
-			*e = Ending{s.Queue, s.Name, s.Epoch, part.to.Index, s.Millis(part.to), Recovery{Unclean: !s.Mark.Sealed}}
-			return parts, err
+			e.Header, e.Name, e.End, e.Unclean = s.Header, s.Name, part.to, !s.Mark.Sealed
+			return e, parts, err
 		}
 		s = next
 	}
+}
+
+// surveySegment walks to the end of s, and brings the checkpoints up to there. It returns the end frame, if there is one.
+func surveySegment(s *segment.Segment, checkpoints *Checkpoints) (part unsynced, end layout.Frame, err error) {
+	part = unsynced{name: s.Name, from: s.Start(), replay: s.Mark.Replay}
+	if s.Marked() {
+		part.from = s.Mark.Place
+	} else {
+		part.restated = &Checkpoints{}
+	}
+	start := part.from
+	if part.replay.Offset != 0 {
+		start = part.replay
+	}
+	var changeErr error
+	part.to, end, part.ended, err = s.Walk(start, func(f *layout.Frame) {
+		if changeErr == nil {
+			changeErr = checkpoints.applyFrame(s, f)
+		}
+		if changeErr == nil && part.restated != nil {
+			changeErr = part.restated.applyFrame(s, f)
+		}
+	})
+	if part.to.Offset == part.from.Offset {
+		part.to = part.from // which has the mark's time
+	}
+	if part.replay.Offset == 0 && checkpoints.Len() > 0 {
+		part.replay = layout.Place{Offset: part.from.Offset, Index: part.from.Index}
+	}
+	part.final = part.ended && !end.Link.Follows
+	return part, end, errors.Join(changeErr, err)
+}
+
+// seal makes the parts durable, and ends the epoch with the last.
+func (d *Dir) seal(parts []unsynced, checkpoints *Checkpoints) error {
+	var tails []segment.Tail
+	for i, part := range parts {
+		s, err := d.openSegment(part.name, sys.OpenWritable)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		if s.Mark.Sealed { // its appender may have died before that mark was synced
+			if err := sys.Copy(s.File, 0, s.File, 0, layout.HeadSize); err != nil {
+				return err
+			}
+			if err := s.Sync(); err != nil {
+				return err
+			}
+			continue
+		}
+		w, err := segment.Reopen(s, part.from, part.to)
+		if err != nil {
+			return err
+		}
+		if part.restated != nil && !part.ended {
+			if err := checkpoints.restateExcept(part.restated, w, &part.to); err != nil {
+				return err
+			}
+		}
+		tail := segment.Tail{Writer: w, Upto: layout.Mark{Place: part.to, Sealed: true, Replay: part.replay}}
+		// An end frame that is final already stays: a tailer may be waiting at it, and would take a half-rewritten one for damage.
+		if i == len(parts)-1 && !part.final {
+			if tail, err = w.End(tail.Upto, layout.Link{}); err != nil {
+				return err
+			}
+		}
+		tails = append(tails, tail)
+	}
+	return d.Flush(tails)
 }

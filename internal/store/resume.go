@@ -5,6 +5,8 @@ import (
 	"io/fs"
 
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
+	"github.com/chronq/chronq/roll"
 )
 
 // Resume returns a reader at the place whose next index was next in the given epoch, and that index.
@@ -26,8 +28,9 @@ func (d *Dir) Resume(epoch, next uint64, near *Reader) (Reader, uint64, error) {
 }
 
 // laterEpochFirst returns the index at which the first epoch after the given one began. The segment s is of such an epoch.
-func (d *Dir) laterEpochFirst(epoch uint64, s *Segment) (uint64, error) {
+func (d *Dir) laterEpochFirst(epoch uint64, s *segment.Segment) (uint64, error) {
 	defer d.narrow(s.Number)
+	d.headers = nil // a later epoch may have replaced one
 	for {
 		names, err := d.Segments()
 		if err != nil {
@@ -35,9 +38,9 @@ func (d *Dir) laterEpochFirst(epoch uint64, s *Segment) (uint64, error) {
 		}
 		i, err := d.search(names, func(h *layout.Header) bool { return h.Epoch <= epoch })
 		for i++; err == nil && i < len(names); i++ {
-			var h layout.Header
-			if h, err = d.header(names[i]); err == nil {
-				return min(h.EpochFirst, s.EpochFirst), nil
+			var first uint64
+			if first, err = d.epochFirstAfter(epoch, names[i]); err == nil {
+				return min(first, s.EpochFirst), nil
 			} else if IsDamage(err) {
 				err = nil
 			}
@@ -46,6 +49,21 @@ func (d *Dir) laterEpochFirst(epoch uint64, s *Segment) (uint64, error) {
 			return s.EpochFirst, err
 		}
 	}
+}
+
+// epochFirstAfter returns the index at which the first epoch after the given one began, among those of a segment that has one.
+func (d *Dir) epochFirstAfter(epoch uint64, name roll.Name) (uint64, error) {
+	s, err := d.openMapped(name)
+	if err != nil {
+		return 0, err
+	}
+	defer s.Close()
+	for _, o := range s.EarlierOrigins() {
+		if o.Epoch > epoch {
+			return o.EpochFirst, nil
+		}
+	}
+	return s.EpochFirst, nil
 }
 
 // Locate returns a reader at the first message that t has yet to commit, and that message's index.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
@@ -19,8 +20,8 @@ const progressStep = 4 << 20
 // A torn tail above the mark is not damage: the scan ends there, as a tailer would.
 type Scan struct {
 	// Each of these may be nil. An error from one ends the scan.
-	OnSegment func(*Segment) error
-	OnFrame   func(*Segment, *layout.Frame) error
+	OnSegment func(*segment.Segment) error
+	OnFrame   func(*segment.Segment, *layout.Frame) error
 	OnDamage  func(*core.DamageError) error
 	Progress  func(done, total int64)
 
@@ -34,7 +35,7 @@ type Scan struct {
 	ctx         context.Context
 	dir         *Dir
 	done, total int64
-	last        *Segment          // the latest that could be read; closed
+	last        *segment.Segment  // the latest that could be read; closed
 	open        *core.DamageError // damage whose end is not known yet
 	tornRoll    bool              // the next segment may be torn without that being damage
 }
@@ -75,7 +76,7 @@ func (c *Scan) progress(offset int) error {
 }
 
 // report tells of damage that costs no message.
-func (c *Scan) report(s *Segment, offset int, reason string) error {
+func (c *Scan) report(s *segment.Segment, offset int, reason string) error {
 	return c.tell(&core.DamageError{File: s.Path(), Offset: int64(offset), First: c.Next, Next: c.Next, Reason: reason})
 }
 
@@ -123,10 +124,10 @@ func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error
 		return false, err
 	}
 	defer s.Close()
-	s.probed, s.whole = true, whole || damaged && !s.Marked()
+	s.LaterMarked, s.Whole = nil, whole || damaged && !s.Marked()
 
 	if p := c.last; p != nil {
-		reason := p.mismatch(c.Next, &s.Header)
+		reason := mismatch(p, c.Next, &s.Header)
 		switch {
 		case c.tornRoll && s.Number != p.Number+1 && !whole && !s.Marked():
 			return false, nil
@@ -153,9 +154,9 @@ func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error
 	if err != nil {
 		return false, err
 	}
-	c.tornRoll = ended && end.Link.Follows && !s.durable(end.Offset)
+	c.tornRoll = ended && end.Link.Follows && !s.Durable(end.Offset)
 	if ended && newest {
-		next, err := s.successor(&end)
+		next, _, err := c.dir.successor(s, &end)
 		if damage, ok := errors.AsType[*core.DamageError](err); ok {
 			return false, c.lose(damage)
 		} else if next != nil { // begun since the scan was
@@ -172,7 +173,7 @@ func exists(path string) bool {
 }
 
 // head reports damage to the header, its copy and the marks, none of which costs a message here.
-func (c *Scan) head(s *Segment, damage *core.DamageError) error {
+func (c *Scan) head(s *segment.Segment, damage *core.DamageError) error {
 	if damage != nil {
 		return c.report(s, int(damage.Offset), damage.Reason)
 	}
@@ -181,18 +182,18 @@ func (c *Scan) head(s *Segment, damage *core.DamageError) error {
 		return err
 	}
 	// Unsound twice, since the appender may have been writing it once.
-	if _, slot, bad := s.ParseMark(head); bad > 0 && s.badSlots > 0 {
+	if _, slot, bad := s.ParseMark(head); bad > 0 && s.BadMarks > 0 {
 		err = c.report(s, layout.MarkOffset(1-slot), "a durable mark fails its checksum")
 	}
 	at := layout.HeaderCopies(s.Size)[0]
-	if h, copyErr := layout.ParseHeader(head[at:]); err == nil && (s.Marked() || s.whole) && (copyErr != nil || h != s.Header) {
+	if h, copyErr := layout.ParseHeader(head[at:]); err == nil && (s.Marked() || s.Whole) && (copyErr != nil || h != s.Header) {
 		err = c.report(s, at, "the copy of the segment header is damaged")
 	}
 	return err
 }
 
 // frames scans a segment's frames, and returns its end frame if it gets there.
-func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
+func (c *Scan) frames(s *segment.Segment) (f layout.Frame, ended bool, err error) {
 	index := indexCheck{scan: c, seg: s}
 	for p, reported := s.Start(), 0; ; {
 		var ok bool
@@ -203,7 +204,7 @@ func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
 			if err := c.lose(damage); err != nil {
 				return f, false, err
 			}
-			if p, ok = s.behind(p); !ok {
+			if p, ok = s.Behind(p); !ok {
 				return f, false, nil
 			}
 			c.Next, index.next = p.Index, layout.Entries(p.Offset)
@@ -229,10 +230,10 @@ func (c *Scan) frames(s *Segment) (f layout.Frame, ended bool, err error) {
 }
 
 // count adds up f and, if nobody wants to see them, the plain frames that follow. It returns the place behind them.
-func (c *Scan) count(s *Segment, f *layout.Frame) layout.Place {
+func (c *Scan) count(s *segment.Segment, f *layout.Frame) layout.Place {
 	p := f.After()
 	if c.OnFrame == nil {
-		p = s.skimStride(f)
+		p = s.SkimStride(f)
 	}
 	if c.Bytes += int64(p.Offset - f.Offset); f.Kind == layout.KindGap {
 		c.Gaps = append(c.Gaps, &core.GapError{First: f.Index, Next: p.Index, Repaired: true})

@@ -4,33 +4,35 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 )
 
-// A Goal is where to move: to the first frame that holds Index or a later one, or whose time is Millis or later.
+// A Goal is where to move: to the first frame that holds Index or a later one, or whose time is Time or later.
 type Goal struct {
 	Index       uint64
-	Millis      int64
+	Time        int64
 	DurableOnly bool // or to the durable mark, if that comes first
 }
 
 // AtIndex is the goal of the frame that holds index.
-func AtIndex(index uint64) Goal { return Goal{Index: index, Millis: math.MaxInt64} }
+func AtIndex(index uint64) Goal { return Goal{Index: index, Time: math.MaxInt64} }
 
-// AtTime is the goal of the first frame at or after a Unix time.
-func AtTime(millis int64) Goal { return Goal{Index: math.MaxUint64, Millis: millis} }
+// AtTime is the goal of the first frame at or after a time.
+func AtTime(t time.Time) Goal { return Goal{Index: math.MaxUint64, Time: layout.Nanos(t)} }
 
 // The goals of the oldest frame, of the end of the queue, and of its durable mark.
 var (
-	Start, End = AtTime(math.MinInt64), AtIndex(math.MaxUint64)
-	DurableEnd = Goal{Index: End.Index, Millis: End.Millis, DurableOnly: true}
+	Start, End = Goal{Index: math.MaxUint64, Time: math.MinInt64}, AtIndex(math.MaxUint64)
+	DurableEnd = Goal{Index: End.Index, Time: End.Time, DurableOnly: true}
 )
 
 // allows reports whether every frame before the place p is one to skip.
-func (g Goal) allows(h *layout.Header, p layout.Place) bool {
-	return p.Index <= g.Index && h.BaseMillis+int64(p.Millis) < g.Millis
+func (g Goal) allows(p layout.Place) bool {
+	return p.Index <= g.Index && p.Time < g.Time
 }
 
 // Seek returns a reader at the goal, or at the end of the queue if that comes first.
@@ -93,14 +95,14 @@ func (d *Dir) reach(index uint64, near *Reader) (Reader, uint64, error) {
 func (r *Reader) skip(g Goal) error {
 	for {
 		s := r.Seg
-		r.At = skim(r.Run(r.At.Index), r.At, func(p layout.Place) bool { return g.allows(&s.Header, p) })
-		s.walked = max(s.walked, r.At.Offset)
+		r.At = segment.Skim(r.Run(r.At.Index), r.At, func(p layout.Place) bool { return g.allows(p) })
+		s.Walked = max(s.Walked, r.At.Offset)
 		if r.At.Index >= g.Index {
 			return nil // what lies there is for the next read to find
 		}
 		var f layout.Frame
 		ok, err := r.Peek(&f)
-		if !ok || !g.allows(&r.Seg.Header, f.After()) {
+		if !ok || !g.allows(f.After()) {
 			r.before = ok
 			return err
 		}

@@ -212,7 +212,7 @@ func (t *trimmer) oldest() (span, error) {
 		own.Close()
 		s.first = own.First
 		if own.Mark.Sealed {
-			s.next, newest = own.Mark.Index, time.UnixMilli(own.Millis(own.Mark.Place))
+			s.next, newest = own.Mark.Index, time.Unix(0, own.Mark.Time)
 		}
 	} else if !IsDamage(err) {
 		return span{}, err
@@ -229,7 +229,7 @@ func (t *trimmer) oldest() (span, error) {
 		if newest.IsZero() {
 			s.next = h.First
 		}
-		newest = time.UnixMilli(h.BaseMillis)
+		newest = time.Unix(0, h.BaseTime)
 	}
 	if newest.IsZero() {
 		return span{}, err

@@ -209,3 +209,18 @@ func (f *File) NetworkType() (string, error) {
 	err := f.call(OpStat, 0, 0, func() error { return Statfs(f.fd, &st) })
 	return networkType(&st), err
 }
+
+// Copy writes the bytes of src from one offset up to another into dst, at the offset at.
+func Copy(dst *File, at int, src *File, from, to int) error {
+	const chunk = 256 << 10
+	for ; from < to; from, at = from+chunk, at+chunk {
+		b, err := src.ReadAt(from, min(chunk, to-from))
+		if err == nil {
+			err = dst.WriteAt(b, at)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

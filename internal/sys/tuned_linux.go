@@ -5,7 +5,6 @@ package sys
 import (
 	"errors"
 	"math"
-	"os"
 	"time"
 	"unsafe"
 
@@ -34,38 +33,6 @@ func sizeAndLinks(fd int) (Status, error) {
 	}
 	return Status{Size: int(st.Size), Deleted: st.Nlink == 0}, nil
 }
-
-// Release gives back, if it can, the disk blocks under bytes that are all zero.
-func (f *File) Release(offset, end int) {
-	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(end-offset))
-}
-
-// StartWriting has the disk begin on the bytes up to end, so that a later sync has less to wait for. That sync reports any error.
-func (f *File) StartWriting(end int) {
-	if end > 0 { // zero would mean all
-		_ = unix.SyncFileRange(f.fd, 0, int64(end), unix.SYNC_FILE_RANGE_WRITE)
-	}
-}
-
-// The advice below only saves time, so its errors are of no interest.
-func advise(mem []byte, from, to, advice int) {
-	_ = unix.Madvise(mem[from&^(os.Getpagesize()-1):to], advice)
-}
-
-// PageSize says what a fault in mem, from the given offset on, should bring: huge pages, or one small one.
-func PageSize(mem []byte, from int, huge bool) {
-	if huge {
-		// Readahead is next best, and a range that has some small pages can have nothing better.
-		advise(mem, from, len(mem), unix.MADV_NORMAL)
-		advise(mem, min((from+HugePage-1)&^(HugePage-1), len(mem)), len(mem), unix.MADV_HUGEPAGE)
-	} else {
-		advise(mem, from, len(mem), unix.MADV_NOHUGEPAGE)
-		advise(mem, from, len(mem), unix.MADV_RANDOM)
-	}
-}
-
-// Pretouch takes the faults of writing to a part of mem now, without changing it.
-func Pretouch(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_POPULATE_WRITE) }
 
 const futexWait, futexWake = 0, 1
 

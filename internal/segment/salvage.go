@@ -1,4 +1,4 @@
-package store
+package segment
 
 import (
 	"github.com/chronq/chronq/internal/layout"
@@ -6,20 +6,16 @@ import (
 	"github.com/chronq/chronq/roll"
 )
 
-// salvage opens a segment by whichever copy of its header is sound, or returns nil.
-func (d *Dir) salvage(name roll.Name) *Segment {
-	f, err := sys.Open(d.File(name))
-	if err != nil {
-		return nil
-	}
+// Salvage is Open and MapFrames for a file whose head is damaged. It uses whichever copy of the header is sound, or returns nil.
+func Salvage(f *sys.File, name roll.Name, anyNumber bool) *Segment {
 	st, _ := f.Stat()
 	copies := layout.HeaderCopies(st.Size)
 	for _, at := range [...]int{0, copies[0], copies[1]} {
 		b, _ := f.ReadAt(at, layout.HeaderSize)
 		h, err := layout.ParseHeader(b)
-		if err == nil && (h.Number == name.Number || d.only != "") && f.Map(h.Capacity, false) == nil {
-			s := &Segment{Header: h, File: f, Name: name, Size: st.Size, dir: d}
-			s.reloadMark()
+		s := &Segment{Header: h, File: f, Name: name, Size: st.Size}
+		if err == nil && (h.Number == name.Number || anyNumber) && s.MapFrames() == nil {
+			s.ReloadMark()
 			return s
 		}
 	}
@@ -27,8 +23,8 @@ func (d *Dir) salvage(name roll.Name) *Segment {
 	return nil
 }
 
-// behind returns the first place after the damaged one at which frames go on.
-func (s *Segment) behind(p layout.Place) (next layout.Place, ok bool) {
+// Behind returns the first place after the damaged one at which frames go on.
+func (s *Segment) Behind(p layout.Place) (next layout.Place, ok bool) {
 	belowMark := p.Offset < s.Mark.Offset
 	size := s.Capacity
 	if belowMark { // what lies above the mark counts only if it follows on from there
@@ -37,7 +33,7 @@ func (s *Segment) behind(p layout.Place) (next layout.Place, ok bool) {
 	if st, err := s.Stat(); err == nil {
 		size = min(size, st.Size)
 	}
-	_ = sys.Guard(func() { next, ok = layout.Resync(s.Mem[:size], s.Salt, p) })
+	_ = sys.Guard(func() { next, ok = s.Resync(s.Mem[:size], p) })
 	if !ok && belowMark {
 		return s.Mark.Place, true
 	}

@@ -1,0 +1,85 @@
+package segment
+
+import (
+	"github.com/chronq/chronq/internal/sys"
+)
+
+// The methods in this file manage the page cache behind the mapping. They change speed and memory use, and no byte of a frame.
+
+// PageEnd returns offset, rounded up to a whole page if pages are huge.
+func PageEnd(offset int, huge bool) int {
+	if huge {
+		return roundUp(offset, sys.HugePage)
+	}
+	return offset
+}
+
+// UseHugePages sets the size of the pages that are not yet in memory, from offset on.
+// Huge ones are much cheaper for each byte, but a sync writes all of one that has changed.
+func (w *Writer) UseHugePages(offset int, huge bool) {
+	w.paging.RLock()
+	defer w.paging.RUnlock()
+	if !w.finished && w.huge.Swap(huge) != huge {
+		sys.PageSize(w.Mem, min(offset, w.Capacity-1), huge)
+	}
+}
+
+// Pretouch takes the page faults of writing to the next reserved part, up to a huge page's worth, that lies between two offsets
+// and that nobody has set out to touch. It returns the size of that part, or 0 if there is none. Goroutines may share the work.
+func (w *Writer) Pretouch(from, to int) int {
+	w.paging.RLock()
+	defer w.paging.RUnlock()
+	for !w.finished {
+		claimed := w.claimed.Load()
+		start := max(from, int(claimed))
+		end := min(to, int(w.reserved.Load()), roundUp(start+1, sys.HugePage))
+		if start >= end {
+			break
+		}
+		if w.claimed.CompareAndSwap(claimed, int64(end)) {
+			sys.Pretouch(w.Mem, start, end)
+			w.touched.Store(max(w.touched.Load(), int64(end)))
+			return end - start
+		}
+	}
+	return 0
+}
+
+// Touched reports whether Pretouch has got past offset.
+func (w *Writer) Touched(offset int) bool { return offset < int(w.touched.Load()) }
+
+// Claimed returns the offset below which Pretouch has nothing more to do.
+func (w *Writer) Claimed() int { return int(w.claimed.Load()) }
+
+// DropPages asks the kernel to take durable bytes out of the page cache. It keeps those that a reader has mapped.
+// It also works after Close.
+func (w *Writer) DropPages(from, to int) {
+	w.paging.RLock()
+	defer w.paging.RUnlock()
+	if !w.closed {
+		w.DropCache(from, to)
+	} else if f, err := sys.Open(w.Path()); err == nil {
+		f.DropCache(from, to)
+		f.Close()
+	}
+}
+
+// ForgetPages takes the pages from offset on out of memory, without writing them, so that smaller ones can take their place.
+// No frame may lie there yet. It first lowers Room to offset and calls fenced, after which the caller may go on writing below it.
+func (w *Writer) ForgetPages(offset int, fenced func()) {
+	w.paging.RLock()
+	defer w.paging.RUnlock()
+	w.sizing.Lock() // an append that needs more room waits for this lock
+	defer w.sizing.Unlock()
+	size := int(w.reserved.Load())
+	if w.finished || offset >= size {
+		fenced()
+		return
+	}
+	w.writable.Store(int64(offset))
+	fenced()
+	w.Zero(offset, size)
+	w.claimed.Store(min(w.claimed.Load(), int64(offset)))
+	w.touched.Store(min(w.touched.Load(), int64(offset)))
+	w.writable.Store(int64(size))
+}

@@ -1,0 +1,95 @@
+//go:build !portable
+
+package sys
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls in this file only save time or memory, so their errors are of no interest.
+
+func advise(mem []byte, from, to, advice int) {
+	_ = unix.Madvise(mem[from&^(os.Getpagesize()-1):to], advice)
+}
+
+// PageSize says what a fault in mem, from the given offset on, should bring: huge pages, or one small one.
+func PageSize(mem []byte, from int, huge bool) {
+	if huge {
+		// Readahead is next best, and a range that has some small pages can have nothing better.
+		advise(mem, from, len(mem), unix.MADV_NORMAL)
+		advise(mem, min((from+HugePage-1)&^(HugePage-1), len(mem)), len(mem), unix.MADV_HUGEPAGE)
+	} else {
+		advise(mem, from, len(mem), unix.MADV_NOHUGEPAGE)
+		advise(mem, from, len(mem), unix.MADV_RANDOM)
+	}
+}
+
+// Pretouch takes the faults of writing to a part of mem now, without changing it.
+func Pretouch(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_POPULATE_WRITE) }
+
+// StartWriting has the disk begin on the bytes from offset up to end, so that a later sync has less to wait for. That sync reports any error.
+func (f *File) StartWriting(offset, end int) {
+	if end > offset { // a length of zero would mean all the rest
+		_ = unix.SyncFileRange(f.fd, int64(offset), int64(end-offset), unix.SYNC_FILE_RANGE_WRITE)
+	}
+}
+
+// DropCache takes the clean pages from offset up to end out of the file's mapping, if it has one, and out of the page cache.
+// Pages that another mapping holds stay.
+func (f *File) DropCache(offset, end int) {
+	if offset < len(f.Mem) {
+		advise(f.Mem, offset, min(end, len(f.Mem)), unix.MADV_DONTNEED)
+	}
+	_ = unix.Fadvise(f.fd, int64(offset), int64(end-offset), unix.FADV_DONTNEED)
+}
+
+// Zero takes the pages from offset up to end, which hold only zeros, out of the page cache, even if they are dirty or mapped.
+// A huge page that reaches across offset is split. The disk blocks stay reserved.
+func (f *File) Zero(offset, end int) {
+	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_ZERO_RANGE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(end-offset))
+}
+
+// Release gives back, if it can, the disk blocks under bytes that are all zero.
+func (f *File) Release(offset, end int) {
+	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(end-offset))
+}
+
+// A Reservoir holds memory in order to free it, one huge page at a time, just before the page cache needs one.
+// A nil Reservoir is empty.
+type Reservoir struct {
+	mem  []byte
+	left int
+}
+
+// NewReservoir gets size bytes of memory from the kernel now. It returns nil if it cannot.
+func NewReservoir(size int) *Reservoir {
+	size &^= HugePage - 1
+	mem, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil
+	}
+	advise(mem, 0, size, unix.MADV_HUGEPAGE)
+	for i := 0; i < size; i += os.Getpagesize() {
+		mem[i] = 1
+	}
+	return &Reservoir{mem, size}
+}
+
+// Release frees one huge page and returns its size, or 0 if none is left.
+func (r *Reservoir) Release() int {
+	if r == nil || r.left == 0 {
+		return 0
+	}
+	r.left -= HugePage
+	advise(r.mem, r.left, r.left+HugePage, unix.MADV_DONTNEED)
+	return HugePage
+}
+
+// Close frees the rest.
+func (r *Reservoir) Close() {
+	if r != nil {
+		_ = unix.Munmap(r.mem)
+	}
+}
