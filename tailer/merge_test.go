@@ -3,12 +3,16 @@ package tailer_test
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/appender"
@@ -130,4 +134,49 @@ func TestAWaitingMergeSaysWhichTailerWasClosed(t *testing.T) {
 	msg, err := m.Next(t.Context())
 	require.ErrorIs(t, err, queue.ErrClosed)
 	require.Equal(t, 1, msg.Source)
+}
+
+// Three queues form a chain: each message of one causes a message in the next. The Merger gets them last queue first.
+func TestAnEffectNeverComesBeforeItsCause(t *testing.T) {
+	const count, hops = 20_000, 3
+	for _, delay := range []time.Duration{0, 2 * time.Millisecond} {
+		t.Run(fmt.Sprint("delay ", delay), func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			var writers sync.WaitGroup
+			defer writers.Wait()
+			defer cancel()
+			tailers := make([]*tailer.Tailer, hops)
+			var causes *tailer.Tailer
+			for hop := range hops {
+				dir := testq.Dir(t)
+				a, from := testq.Appender(t, dir, appender.WithExactTime()), causes
+				tailers[hops-1-hop], causes = testq.Tailer(t, dir), testq.Tailer(t, dir)
+				writers.Go(func() {
+					for i := range count {
+						if from == nil && i%50 == 0 {
+							time.Sleep(100 * time.Microsecond) // so that the Merger often finds queues quiet
+						} else if from != nil {
+							if _, err := from.Next(ctx); err != nil {
+								return
+							}
+						}
+						_, err := a.Append([]byte(strconv.Itoa(i)))
+						assert.NoError(t, err)
+					}
+				})
+			}
+			m := tailer.Merge(tailers...)
+			m.Delay = delay
+			var seen [hops]int
+			for msg, err := range m.Follow(ctx) {
+				require.NoError(t, err)
+				require.Equal(t, strconv.Itoa(seen[msg.Source]), string(msg.Data))
+				seen[msg.Source]++
+				require.True(t, slices.IsSorted(seen[:]), "messages seen of each queue: %v", seen)
+				if seen[0] == count {
+					break
+				}
+			}
+		})
+	}
 }
