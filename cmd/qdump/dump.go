@@ -41,6 +41,7 @@ merged in time order, and each message shows which one it comes from.
 
 On a terminal, text shows each message's index and time, and escapes control
 bytes. Piped, it is the bare message and a newline. Only --name writes anything.
+Typed messages are shown by field on a terminal, in jsonl, and with -o fields.
 
 A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 (15m, 2d). Patterns are Go regular expressions, in which \xa3 is a raw byte.`,
@@ -65,6 +66,7 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	f.Var(optionalTime(&j.Until, humanize.ParseUntil), "until", "only what was appended at or before this; a date includes its day")
 	f.StringArrayVar(&d.include, "include", nil, "only messages that match a `pattern` (repeatable)")
 	f.StringArrayVar(&d.exclude, "exclude", nil, "no messages that match a `pattern` (repeatable)")
+	f.StringSliceVar(&j.Types, "type", nil, "only typed messages with this `name` or tag (repeatable)")
 	f.BoolVarP(&d.patterns.IgnoreCase, "ignore-case", "i", false, "let patterns match either case")
 	f.BoolVarP(&d.patterns.Fixed, "fixed-strings", "F", false, "take patterns as plain strings")
 	f.BoolVarP(&d.count, "count", "c", false, "print only the number of messages")
@@ -72,7 +74,7 @@ A time is RFC 3339, a date (2027-01-31), a time of day (14:05), both, or an age
 	f.StringVar(&j.Name, "name", "", "resume and commit as this named `tailer`")
 	f.BoolVar(&j.DurableOnly, "durable", false, "only messages that would survive a power cut")
 	f.BoolVar(&j.WaitForQueue, "wait", false, "wait for a queue that does not exist yet")
-	choiceFlag(cmd, &d.output, "output", "o", "format", "text", "jsonl", "hex", "raw", "len32")
+	choiceFlag(cmd, &d.output, "output", "o", "format", "text", "jsonl", "fields", "hex", "raw", "len32")
 	f.BoolVarP(&d.null, "null", "z", false, "end each message with a zero byte, not a newline")
 	f.BoolVar(&j.NoSource, "no-source", false, "with several queues, do not show where a message comes from")
 	f.Var(speedValue(&j.Pace), "pace", "pause between messages as when they were appended, or N times as fast")
@@ -180,7 +182,7 @@ func (d *dumpCommand) check(f *pflag.FlagSet) error {
 		refuseWith(f, "pace", "a replay prints each message in its turn", "reverse", "count", "frames", "parallel"),
 		refuseWith(f, "reverse", "new messages arrive at the other end", "follow"),
 		refuseWith(f, "name", "that would commit past messages it never printed\nUse --limit for the next few, or 'qdump tailers set' to move a tailer.", "lines", "from", "since", "reverse", "count"),
-		refuseWith(f, "frames", "it takes only --from, --to and --output", "follow", "lines", "limit", "since", "until", "include", "exclude", "count", "reverse", "name", "durable", "wait", "null", "parallel", "wire"),
+		refuseWith(f, "frames", "it takes only --from, --to and --output", "follow", "lines", "limit", "since", "until", "include", "exclude", "type", "count", "reverse", "name", "durable", "wait", "null", "parallel", "wire"),
 	)
 }
 
@@ -210,12 +212,12 @@ func (d *dumpCommand) format() dump.Format {
 	switch {
 	case d.count:
 		return dump.Nothing
-	case terminal && d.output == "text":
+	case terminal && (d.output == "text" || d.output == "fields"):
 		return dump.TerminalText
 	case terminal && d.output == "hex":
 		return dump.TerminalHex
 	case d.null:
 		return dump.NUL
 	}
-	return map[string]dump.Format{"text": dump.Lines, "jsonl": dump.JSON, "hex": dump.Hex, "raw": dump.Raw, "len32": dump.Len32}[d.output]
+	return map[string]dump.Format{"text": dump.Lines, "jsonl": dump.JSON, "fields": dump.Fields, "hex": dump.Hex, "raw": dump.Raw, "len32": dump.Len32}[d.output]
 }

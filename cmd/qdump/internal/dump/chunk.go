@@ -3,7 +3,6 @@ package dump
 import (
 	"time"
 
-	"github.com/chronq/chronq/cmd/qdump/internal/match"
 	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/queue"
 )
@@ -84,71 +83,4 @@ func (c *chunk) reset() {
 		c.out = nil
 	}
 	*c = chunk{batches: c.batches[:0], copies: c.copies[:0], out: c.out[:0], marks: c.marks[:0]}
-}
-
-// formatter filters and formats messages into chunks. Each goroutine needs its own.
-type formatter struct {
-	filter  *match.Filter
-	scanner *match.Scanner
-	printer printer
-	marking bool
-	step    uint64 // from one index to the next: 1, or with Reverse -1, by overflow
-}
-
-func (j *Job) newFormatter() formatter {
-	return formatter{filter: j.Filter, scanner: j.Filter.NewScanner(), printer: printer{format: j.Format}, step: 1}
-}
-
-// keep reports whether a message of the given queue passes the filter.
-func (f *formatter) keep(_ int, msg []byte) bool { return f.filter == nil || f.filter.Keep(msg) }
-
-func (f *formatter) add(c *chunk, h *heading, msg []byte) {
-	if !f.keep(h.source, msg) {
-		return
-	}
-	c.out = f.printer.append(c.out, h, msg)
-	c.ambiguous = f.printer.ambiguous
-	c.kept++
-	if f.marking {
-		c.marks = append(c.marks, mark{int64(len(c.out)), h.Position})
-	}
-}
-
-func (f *formatter) addBatch(c *chunk, b *batch) {
-	if f.filter == nil && !f.marking {
-		if out, ok := f.printer.appendBatch(c.out, b); ok {
-			c.out, c.kept, c.ambiguous = out, c.kept+b.count, f.printer.ambiguous
-			return
-		}
-	}
-	if f.scanner != nil {
-		f.scanner.Reset(b.packed)
-	}
-	pos, at := b.first, 0
-	for candidate := -1; at < len(b.packed); pos.Index += f.step {
-		if f.scanner != nil && candidate < at {
-			if candidate = f.scanner.Next(at); candidate == len(b.packed) {
-				return
-			}
-		}
-		msg, _, ok := packed.Cut(b.packed[at:])
-		if !ok {
-			break
-		}
-		if at += packed.PrefixSize + len(msg); at > candidate {
-			f.add(c, &pos, msg)
-		}
-	}
-	c.malformed = c.malformed || at != len(b.packed) || pos.Index != b.first.Index+uint64(b.count)*f.step
-}
-
-// work formats each chunk of todo, and passes it on.
-func (f formatter) work(todo <-chan *chunk, finished chan<- *chunk) {
-	f.scanner = f.filter.NewScanner()
-	for c := range todo {
-		for i := range c.batches {
-			f.addBatch(c, &c.batches[i])
-		}
-		finished <- c
-	}
 }

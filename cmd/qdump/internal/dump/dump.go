@@ -2,7 +2,7 @@
 //
 // A Job first turns its selection into a range of indexes (span.go). A reader then feeds the messages of that range to a
 // pipeline, from one queue (read.go) or from several in time order (merge.go). The pipeline collects them into chunks of
-// about 256 KiB, has each chunk filtered and formatted (chunk.go, format.go), writes it, and commits what was written (commit.go).
+// about 256 KiB, has each chunk filtered and formatted (formatter.go, format.go), writes it, and commits what was written (commit.go).
 //
 // One goroutine does all of that, unless there are workers. Then they filter and format copies of the messages.
 package dump
@@ -12,13 +12,18 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/chronq/chronq/chronicle"
+	"github.com/chronq/chronq/cmd/qdump/internal/fields"
 	"github.com/chronq/chronq/cmd/qdump/internal/match"
+	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/pace"
-	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/tailer"
+	"github.com/chronq/chronq/typed"
 )
 
 // Unbounded is the Next, Last or Limit that leaves nothing out.
@@ -33,6 +38,7 @@ type Selection struct {
 	Next         uint64        // the index after the highest
 	Since, Until *time.Time    // inclusive; nil for no bound
 	Filter       *match.Filter // nil keeps all
+	Types        []string      // if any, keep only typed messages with one of these names or tags
 	Last         uint64        // start at so many kept messages before the end
 	Limit        uint64        // stop after so many kept messages
 	Reverse      bool
@@ -56,6 +62,7 @@ type Job struct {
 	Unordered    bool
 	Notef        func(format string, args ...any)
 
+	catalogs                           []*fields.Catalog // one for each queue
 	printed, unwritten, scanned, total atomic.Int64
 }
 
@@ -73,11 +80,55 @@ var errDone = errors.New("done")
 
 // Run prints until the selection or ctx ends. Whatever stops it, it first writes all that it has read.
 func (j *Job) Run(ctx context.Context) (err error) {
+	for _, path := range j.paths() {
+		j.catalogs = append(j.catalogs, fields.NewCatalog(path))
+	}
+	if err := j.checkTypes(); err != nil {
+		return err
+	}
 	// Messages point into a mapping, and the file under it can be cut short.
-	if fault := sys.Guard(func() { err = j.run(ctx) }); fault != nil {
-		return fmt.Errorf("reading %s: %w", j.Path, fault)
+	if fault := tailer.Guard(func() { err = j.run(ctx) }); fault != nil {
+		return fmt.Errorf("reading %s: %w", strings.Join(j.paths(), " or "), fault)
+	}
+	for _, c := range j.catalogs {
+		if catalogErr := c.Err(); catalogErr != nil && err == nil {
+			return fmt.Errorf("typed messages were treated as plain bytes: %w", catalogErr)
+		}
 	}
 	return err
+}
+
+// checkTypes refuses a type that none of the queues has, which is most likely a typing error. A follower may be waiting for it, so it only gets a note.
+func (j *Job) checkTypes() error {
+	if len(j.Types) == 0 {
+		return nil
+	}
+	var known []typed.Description
+	for _, path := range j.paths() {
+		types, err := typed.Descriptions(path)
+		if err != nil {
+			return nil // reading reports what is wrong, or waits for the queue
+		}
+		known = append(known, types...)
+	}
+	for _, name := range j.Types {
+		if slices.ContainsFunc(known, func(d typed.Description) bool { return fields.IsNamed(&d, name) }) {
+			continue
+		}
+		held := "no types are described"
+		if len(known) > 0 {
+			var names []string
+			for _, d := range known {
+				names = append(names, fmt.Sprintf("%s (tag %d)", screen.Escape(d.Name), d.Tag))
+			}
+			held = "the types are " + strings.Join(names, ", ")
+		}
+		if !j.Follow {
+			return fmt.Errorf("there is no type %q: %s", name, held)
+		}
+		j.Notef("there is no type %q yet: %s", name, held)
+	}
+	return nil
 }
 
 func (j *Job) run(ctx context.Context) (err error) {

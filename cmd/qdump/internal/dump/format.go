@@ -3,13 +3,13 @@ package dump
 import (
 	"bytes"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
+	"github.com/chronq/chronq/cmd/qdump/internal/fields"
 	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
 	"github.com/chronq/chronq/internal/packed"
@@ -27,6 +27,7 @@ const (
 	JSON                       // a JSON line
 	TerminalText               // index, time and the escaped message
 	TerminalHex                // index, time and size, then rows of offset, bytes and characters
+	Fields                     // a line: a typed message by field, and any other bare
 	Nothing                    // for counting
 )
 
@@ -36,6 +37,9 @@ const TimeLayout = "2006-01-02 15:04:05.000"
 // showsTime reports whether the format prints a message's time and position.
 func (f Format) showsTime() bool { return f == JSON || f == TerminalText || f == TerminalHex }
 
+// showsFields reports whether the format prints a typed message by field. The others promise its bytes.
+func (f Format) showsFields() bool { return f == JSON || f == TerminalText || f == Fields }
+
 // printer formats messages. Each goroutine needs its own.
 type printer struct {
 	format     Format
@@ -43,6 +47,8 @@ type printer struct {
 	labels     []string // for each queue, what names it in this format; nil if messages are not labelled
 	json       codec.JSONEncoder
 	time       localTime
+	// typeKeys is the JSON that leads up to the fields of a message of the type typeName.
+	typeName, typeKeys string
 	// ambiguous is set once the NUL format has met a message with a zero byte inside.
 	ambiguous bool
 }
@@ -52,7 +58,7 @@ func (p *printer) append(dst []byte, h *heading, msg []byte) []byte {
 		dst = append(dst, p.labels[h.source]...)
 	}
 	switch p.format {
-	case Lines:
+	case Lines, Fields:
 		return codec.AppendLine(dst, msg)
 	case NUL:
 		p.ambiguous = p.ambiguous || bytes.IndexByte(msg, 0) >= 0
@@ -118,16 +124,27 @@ func labels(format Format, paths []string) (labels []string) {
 			labels = append(labels, `,"queue":`+jsonString(path))
 		case TerminalText, TerminalHex:
 			labels = append(labels, fmt.Sprintf("%-*s  ", width, screen.Escape(path)))
-		case Lines, Hex:
+		case Lines, Fields, Hex:
 			labels = append(labels, screen.Escape(path)+"\t")
 		}
 	}
 	return labels
 }
 
-func jsonString(s string) string {
-	quoted, _ := json.Marshal(s) // a string cannot fail
-	return string(codec.EscapeHidden(quoted))
+func jsonString(s string) string { return string(fields.AppendJSONString(nil, s)) }
+
+// appendTyped is append for a typed message, given its type's name and, if the format shows them, its fields.
+func (p *printer) appendTyped(dst []byte, h *heading, msg []byte, name string, byField []byte) []byte {
+	switch p.format {
+	case TerminalText, Fields:
+		return p.append(dst, h, byField)
+	case JSON: // the line keeps the bytes, so that qdump append can read it back
+		if name != p.typeName {
+			p.typeName, p.typeKeys = name, `,"type":`+jsonString(name)+`,"fields":`
+		}
+		return closeObject(append(append(reopenObject(p.append(dst, h, msg)), p.typeKeys...), byField...))
+	}
+	return p.append(dst, h, msg)
 }
 
 // appendBatch is append for all of b, many times faster for short messages.

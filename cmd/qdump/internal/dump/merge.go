@@ -191,7 +191,7 @@ func (r *mergeReader) backward(ctx context.Context) error {
 				}
 				continue
 			}
-			in.msg = msg
+			in.msg = msg // its Data is valid until the next pull
 			at, _ := slices.BinarySearchFunc(inputs, in, func(a, b *backwardInput) int {
 				return cmp.Or(a.msg.Time().Compare(b.msg.Time()), a.number-b.number)
 			})

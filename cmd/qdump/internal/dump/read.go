@@ -151,7 +151,7 @@ func (s *source) passUntil(until time.Time) error {
 	if err != nil {
 		return err
 	}
-	err = t.MoveToTime(justAfter(until))
+	err = t.MoveToTime(until.Add(time.Nanosecond))
 	s.span.bound, s.untilPassed = min(s.span.bound, t.NextIndex()), true
 	return errors.Join(err, t.Close())
 }

@@ -121,15 +121,13 @@ func (sp *span) narrow(t *tailer.Tailer, since, until *time.Time) error {
 		sp.first = max(sp.first, t.NextIndex())
 	}
 	if until != nil {
-		if err := t.MoveToTime(justAfter(*until)); err != nil {
+		if err := t.MoveToTime(until.Add(time.Nanosecond)); err != nil {
 			return err
 		}
 		sp.next = min(sp.next, t.NextIndex())
 	}
 	return nil
 }
-
-func justAfter(t time.Time) time.Time { return t.Truncate(time.Millisecond).Add(time.Millisecond) }
 
 // findLast raises sp.first to leave j.Last kept messages.
 func (j *Job) findLast(ctx context.Context, s *source, sp *span) error {
