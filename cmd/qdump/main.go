@@ -50,6 +50,7 @@ func newRootCommand() *cobra.Command {
 		newRepairCommand(),
 		newForwardCommand(),
 		newMirrorCommand(),
+		newImportCommand(),
 	)
 	addOwnCommands(root)
 	return root
