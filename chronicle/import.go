@@ -206,9 +206,9 @@ func (im *importer) copyBatch() error {
 	if err != nil {
 		return err
 	}
-	count := r.next - first
+	count, copyFirst := r.next-first, im.appender.NextIndex()
 	skipped := im.From > im.progress.next()
-	after := im.progress.extended(run{first, r.next, im.appender.NextIndex() + count}, count, skipped)
+	after := im.progress.extended(run{first, r.next, copyFirst, copyFirst + count}, skipped)
 	after.lastChecksum = lastChecksum
 	im.value = after.append(im.value[:0])
 	if _, _, err := im.appender.AppendPackedAt(time.UnixMilli(r.millis), im.batch, appender.Checkpoint{Name: im.Name, Value: im.value}); err != nil {

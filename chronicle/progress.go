@@ -9,7 +9,7 @@ import (
 
 // progress is the value of an import's checkpoint:
 //
-//	| version, 1 byte | CRC-32 of the last message, 4 bytes | runs of three 8-byte numbers … |
+//	| version, 1 byte | CRC-32 of the last message, 4 bytes | runs of four 8-byte numbers … |
 type progress struct {
 	lastChecksum uint32
 	runs         []run // oldest first
@@ -18,14 +18,14 @@ type progress struct {
 // A run is a range of the Chronicle queue that was copied with nothing left out and nothing put in between.
 // So counting messages turns one of its Chronicle indexes into a chronq index. Most imports have a single run.
 type run struct {
-	first, next uint64 // Chronicle indexes
-	copyNext    uint64 // the chronq index after its last message
+	first, next         uint64 // Chronicle indexes
+	copyFirst, copyNext uint64 // chronq indexes
 }
 
 const (
 	progressVersion = 1
 	progressHeader  = 5
-	runSize         = 24
+	runSize         = 32
 	// mostRuns keeps the checkpoint small. Forgetting a run only places a tailer in it earlier than it was.
 	mostRuns = 100
 )
@@ -36,7 +36,7 @@ func (p *progress) parse(b []byte) bool {
 	}
 	p.lastChecksum = le.Uint32(b[1:])
 	for r := range slices.Chunk(b[progressHeader:], runSize) {
-		p.runs = append(p.runs, run{le.Uint64(r), le.Uint64(r[8:]), le.Uint64(r[16:])})
+		p.runs = append(p.runs, run{le.Uint64(r), le.Uint64(r[8:]), le.Uint64(r[16:]), le.Uint64(r[24:])})
 	}
 	return true
 }
@@ -44,7 +44,9 @@ func (p *progress) parse(b []byte) bool {
 func (p *progress) append(b []byte) []byte {
 	b = le.AppendUint32(append(b, progressVersion), p.lastChecksum)
 	for _, r := range p.runs {
-		b = le.AppendUint64(le.AppendUint64(le.AppendUint64(b, r.first), r.next), r.copyNext)
+		for _, n := range [...]uint64{r.first, r.next, r.copyFirst, r.copyNext} {
+			b = le.AppendUint64(b, n)
+		}
 	}
 	return b
 }
@@ -57,14 +59,14 @@ func (p *progress) next() uint64 {
 	return p.runs[len(p.runs)-1].next
 }
 
-// extended returns the progress after one more append, of count messages.
-func (p *progress) extended(r run, count uint64, skipped bool) progress {
+// extended returns the progress after one more append.
+func (p *progress) extended(r run, skipped bool) progress {
 	runs := slices.Clone(p.runs)
-	if last := len(runs) - 1; last >= 0 && !skipped && runs[last].copyNext+count == r.copyNext {
-		r.first, runs = runs[last].first, runs[:last]
+	if last := len(runs) - 1; last >= 0 && !skipped && runs[last].copyNext == r.copyFirst {
+		r.first, r.copyFirst, runs = runs[last].first, runs[last].copyFirst, runs[:last]
 	} else if len(runs) == mostRuns {
-		// The two oldest become one, which places its tailers at the start of the queue.
-		runs = append([]run{{runs[0].first, runs[1].next, 0}}, runs[2:]...)
+		// The two oldest become one, which places its tailers at its start.
+		runs = append([]run{{runs[0].first, runs[1].next, runs[0].copyFirst, runs[0].copyFirst}}, runs[2:]...)
 	}
 	return progress{runs: append(runs, r)}
 }
@@ -73,8 +75,12 @@ func (p *progress) extended(r run, count uint64, skipped bool) progress {
 // It reports false if there is none yet.
 func (p *progress) copyIndex(s *Summary, index uint64) (uint64, bool) {
 	for _, r := range p.runs {
-		if index < r.next {
-			return r.copyNext - min(r.copyNext, s.Count(max(index, r.first), r.next)), true
+		switch {
+		case index >= r.next:
+		case index <= r.first || len(s.Files) == 0 || index < s.Files[0].First: // deleted files cannot be counted: better early than late
+			return r.copyFirst, true
+		default:
+			return r.copyNext - min(s.Count(index, r.next), r.copyNext-r.copyFirst), true
 		}
 	}
 	return 0, false
