@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/chronq/chronq/e2e/testserver"
 	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/sink/mirror"
 )
 
 var retentions = []jetstream.RetentionPolicy{jetstream.LimitsPolicy, jetstream.InterestPolicy, jetstream.WorkQueuePolicy}
@@ -90,4 +92,22 @@ func TestForwardAndMirrorThroughALeafNode(t *testing.T) {
 	start(t, append(args, "--domain", "hub")...).exits(0)
 	same(t, messages(0, 100), testq.ReadAll(t, dir))
 	eventually(t, func() bool { return h.held(t) == 0 }, "the acknowledgements reach the hub")
+}
+
+func TestMirrorPassesOverDeleteMarkers(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, func(c *jetstream.StreamConfig) {
+		c.AllowMsgTTL, c.SubjectDeleteMarkerTTL, c.MaxAge = true, time.Hour, time.Second
+	})
+	dir := testq.Dir(t)
+	h.publish(t, "late", "expires")
+	eventually(t, func() bool {
+		m, err := h.stream.GetMsg(t.Context(), 2)
+		return err == nil && m.Header.Get(jetstream.MarkerReasonHeader) != ""
+	})
+	h.update(t, func(c *jetstream.StreamConfig) { c.MaxAge = 0 })
+	assert.Equal(t, mirror.Stats{Sequence: 2}, h.mustCatchUp(t, dir))
+	h.publish(t, "live", "", "a")
+	assert.Equal(t, mirror.Stats{Mirrored: 2, Sequence: 4}, h.mustCatchUp(t, dir))
+	assert.Equal(t, []string{"", "a"}, testq.ReadAll(t, dir), "an empty message is no marker")
 }

@@ -3,14 +3,20 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/minio/highwayhash"
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -151,9 +157,7 @@ func TestMirrorRefusesWhatDoesNotMatch(t *testing.T) {
 	t.Parallel()
 	for want, spoil := range map[string]func(t *testing.T, h hub, dir string){
 		"now it ends at index 4": func(t *testing.T, _ hub, dir string) { testq.Write(t, dir, 1) },
-		"no mirror.ledger": func(t *testing.T, _ hub, dir string) {
-			require.NoError(t, os.Remove(filepath.Join(dir, mirror.LedgerName)))
-		},
+		"no record of which":     func(t *testing.T, _ hub, dir string) { require.NoError(t, mirror.Detach(dir)) },
 		"made again": func(t *testing.T, h hub, _ string) {
 			require.NoError(t, h.js.DeleteStream(t.Context(), "S"))
 			testStream(t, h.js)
@@ -175,7 +179,7 @@ func TestMirrorRefusesWhatDoesNotMatch(t *testing.T) {
 		assert.Equal(t, before, queueEnd(dir))
 
 		// The advice works.
-		require.NoError(t, os.RemoveAll(filepath.Join(dir, mirror.LedgerName)))
+		start(t, "mirror", "--detach", dir).exits(0)
 		h.mustCatchUp(t, dir, mirror.WithStartSequence(uint64(h.held(t))))
 		assert.Equal(t, []string{"new"}, testq.ReadAll(t, dir)[before:])
 	}
@@ -299,4 +303,29 @@ func TestMirrorCatchesUpWithAWorkQueueWhoseMessagesItHas(t *testing.T) {
 	}
 	assert.Zero(t, h.mustCatchUp(t, testq.Dir(t), mirror.WithStartSequence(count+1)).Lag)
 	eventually(t, func() bool { return h.held(t) == 0 })
+}
+
+func TestMirrorOfVersion1GoesOn(t *testing.T) {
+	t.Parallel()
+	h, dir := newHub(t), testq.Dir(t)
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../sink/mirror/testdata/v1")))
+	// The fixture's stream was created in 1970, so the mirror must not take a new one of that name for it.
+	testserver.CreateStream(t, h.js, jetstream.StreamConfig{Name: "EVENTS", Subjects: []string{"events.*"}, FirstSeq: 16})
+	args := []string{"mirror", "--from", h.url("EVENTS"), "--subject", "events.*", dir, "--once"}
+	assert.Contains(t, start(t, args...).exits(1), "made again")
+	assert.NoFileExists(t, filepath.Join(dir, mirror.LedgerName))
+
+	// The server reads a stream's time of creation from a file, which makes this stream the fixture's.
+	stream := filepath.Join(h.StoreDir(), server.DEFAULT_GLOBAL_ACCOUNT, "streams", "EVENTS")
+	h.Stop()
+	meta := regexp.MustCompile(`"Created":"[^"]*"`).ReplaceAll(must(os.ReadFile(filepath.Join(stream, "meta.inf"))), []byte(`"Created":"1970-01-01T00:00:00.000001Z"`))
+	key := sha256.Sum256([]byte("EVENTS"))
+	sum := highwayhash.Sum64(meta, key[:])
+	require.NoError(t, os.WriteFile(filepath.Join(stream, "meta.inf"), meta, 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(stream, "meta.sum"), hex.AppendEncode(nil, binary.LittleEndian.AppendUint64(nil, sum)), 0o600))
+	h.Restart(t)
+	h.js = testserver.Connect(t, h.Host())
+	h.publish(t, "events.x", "d", "e")
+	start(t, args...).exits(0)
+	assert.Equal(t, []string{"a", "b", "c", "d", "e"}, testq.ReadAll(t, dir))
 }

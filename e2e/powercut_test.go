@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -39,7 +37,7 @@ func readFiles(dir string) files {
 }
 
 // powerCuts records what could be left of a directory if the power failed just before each sync.
-// The queue's own tests cover its torn pages. Here the question is how the queue and the ledger can part.
+// The queue's own tests cover its torn pages. Here the question is whether the mirror resumes at the right place.
 type powerCuts struct {
 	dir    string
 	mu     sync.Mutex
@@ -71,19 +69,8 @@ func (p *powerCuts) record(cached files) {
 	for name := range cached {
 		lost[name] = p.synced[name]
 	}
-	old, fresh := lost[mirror.LedgerName], cached[mirror.LedgerName]
-	torn := bytes.Clone(fresh)
-	for i := range min(len(old), len(fresh)) {
-		if old[i] != fresh[i] && i%2 == 0 {
-			torn[i] = ^fresh[i]
-		}
-	}
-	for _, queue := range []files{lost, cached} {
-		for _, ledger := range [][]byte{old, fresh, torn} {
-			left := maps.Clone(queue)
-			left[mirror.LedgerName] = ledger
-			p.left[fmt.Sprintf("%s", left)] = left
-		}
+	for _, left := range []files{lost, cached} {
+		p.left[fmt.Sprintf("%s", left)] = left
 	}
 }
 

@@ -15,7 +15,7 @@ type mirrorCommand struct {
 
 	from, subject, domain, metricsAddr string
 	start                              uint64
-	once                               bool
+	once, detach                       bool
 }
 
 func newMirrorCommand() *cobra.Command {
@@ -42,6 +42,7 @@ QDUMP_PASSWORD, QDUMP_TOKEN and QDUMP_URL (in place of --from).`,
 	f.StringVar(&c.domain, "domain", "", "the JetStream domain's `name`, if the server is in another, as a leaf node is")
 	f.Var(countValue(&c.start), "start-sequence", "where a new mirror begins (default the stream's oldest message)")
 	f.BoolVar(&c.once, "once", false, "stop when the queue has all that is in the stream now")
+	f.BoolVar(&c.detach, "detach", false, "only make the queue forget its stream and its place there, and exit")
 	addMetricsFlag(cmd, &c.metricsAddr)
 	c.addAccess(cmd)
 	c.queue = addAppenderFlags(cmd)
@@ -76,6 +77,12 @@ func (c *mirrorCommand) open(dir string) (*mirror.Mirror, error) {
 }
 
 func (c *mirrorCommand) run(cmd *cobra.Command, dir string) error {
+	if c.detach {
+		if cmd.Flags().NFlag() > 1 {
+			return usagef("--detach takes no other flag")
+		}
+		return mirror.Detach(dir)
+	}
 	metrics, err := listenForMetrics(c.metricsAddr)
 	if err != nil {
 		return err
@@ -102,7 +109,7 @@ func adviseOnMirror(err error, dir string) error {
 	if !errors.Is(err, mirror.ErrMismatch) {
 		return err
 	}
-	return advised(err, "Mirror into a new directory. To go on in this one, delete %s and give --start-sequence.", filepath.Join(dir, mirror.LedgerName))
+	return advised(err, "Mirror into a new directory. To go on in this one, run qdump mirror --detach %s, and then give --start-sequence.", dir)
 }
 
 func mirrorReading(s mirror.Stats) reading {

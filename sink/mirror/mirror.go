@@ -1,5 +1,9 @@
 // Package mirror fills a local queue from a NATS JetStream stream, so that
 // tailers on this host read at memory speed what was appended on another.
+//
+// A [Mirror] reads the stream through a consumer of its own. It appends each batch together with a checkpoint
+// that holds the batch's last sequence, syncs the queue, and only then acknowledges. After any failure
+// it connects again, and a fresh consumer starts from that checkpoint.
 package mirror
 
 import (
@@ -23,14 +27,15 @@ import (
 )
 
 // ErrMismatch reports that the queue is not, or is no longer, a copy of the stream.
-// Mirror into a new directory, or delete the ledger and say where to go on with [WithStartSequence].
+// Mirror into a new directory, or call [Detach] and say where to go on with [WithStartSequence].
 var ErrMismatch = errors.New("the queue does not match the stream")
 
 // ErrBadSource reports a URL, a subject or a connection's option that cannot work.
 var ErrBadSource = errors.New("bad source")
 
 // Mirror is the appender of one queue. It stores the data of each of a stream's messages,
-// in order and once, whatever is killed or loses power. Subjects and headers are not kept.
+// in order and once, whatever is killed or loses power. Subjects and headers are not kept,
+// nor are the markers by which a stream notes that a subject's messages were deleted.
 type Mirror struct {
 	config
 	dialer *natsconn.Dialer
@@ -39,7 +44,7 @@ type Mirror struct {
 	closing context.Context
 	stop    context.CancelFunc
 	replica *replica
-	logged  time.Time // when a failure last was
+	logged  time.Time // when a failure was last logged
 
 	mu    sync.Mutex
 	stats Stats
@@ -86,9 +91,9 @@ func WithSubject(pattern string) Option { return func(c *config) { c.subject = p
 // such as a leaf node. The default is the server's own.
 func WithDomain(name string) Option { return func(c *config) { c.domain = name } }
 
-// WithStartSequence says where in the stream to begin, when the directory has no ledger to say so:
-// in a new queue, in place of the stream's oldest message, or in one that has messages already.
-// A queue that has its ledger resumes from that. A work queue's earlier messages are acknowledged, and so deleted.
+// WithStartSequence says where in the stream to begin, in a queue that has no place in it yet: a new queue, which by default
+// begins at the stream's oldest message, or one that has messages already. Any other queue resumes from its checkpoint.
+// A work queue's earlier messages are acknowledged, and so deleted.
 func WithStartSequence(sequence uint64) Option { return func(c *config) { c.start = sequence } }
 
 // WithTimeout sets how long the server may be silent before the mirror connects anew. The default is 10 s.
@@ -116,7 +121,7 @@ func Open(dir, url string, opts ...Option) (*Mirror, error) {
 	if m.replica, err = openReplica(dir, natsconn.Hash(m.dialer.Name+" "+m.subject), m.start, m.appender); err != nil {
 		return nil, err
 	}
-	m.stats.Sequence = m.replica.end.Sequence
+	m.stats.Sequence = m.replica.End.Sequence
 	m.closing, m.stop = context.WithCancel(context.Background())
 	return m, nil
 }
@@ -155,14 +160,16 @@ var waits = backoff.Waits{First: 100 * time.Millisecond, Floor: 100 * time.Milli
 // fatalError ends a run, where other errors end only its connection.
 type fatalError struct{ error }
 
+func (e fatalError) Unwrap() error { return e.error }
+
 func (m *Mirror) run(caller context.Context, once bool) error {
-	mine := m.running.TryLock()
-	if mine {
+	locked := m.running.TryLock()
+	if locked {
 		defer m.running.Unlock()
 	}
 	if m.closing.Err() != nil {
 		return queue.ErrClosed
-	} else if !mine {
+	} else if !locked {
 		return errors.New("the mirror is running already")
 	}
 	ctx, cancel := context.WithCancel(caller)
@@ -218,10 +225,10 @@ func (m *Mirror) noteProgress(mirrored, missing, lag uint64) {
 	s := &m.stats
 	recovered := s.Err != nil
 	s.Mirrored, s.Missing = s.Mirrored+mirrored, s.Missing+missing
-	s.Sequence, s.Lag, s.Err = m.replica.end.Sequence, lag, nil
+	s.Sequence, s.Lag, s.Err = m.replica.End.Sequence, lag, nil
 	m.mu.Unlock()
 	if recovered {
-		m.log.Info("mirroring again", "sequence", m.replica.end.Sequence)
+		m.log.Info("mirroring again", "sequence", m.replica.End.Sequence)
 	}
 }
 
@@ -237,10 +244,10 @@ func (m *Mirror) Close() error {
 	m.stop()
 	m.running.Lock()
 	defer m.running.Unlock()
-	s := m.replica
-	if s == nil {
+	r := m.replica
+	if r == nil {
 		return nil
 	}
 	m.replica = nil
-	return s.close()
+	return r.queue.Close()
 }

@@ -59,12 +59,12 @@ func (s *session) checkStream(info *jetstream.StreamInfo) error {
 	if info.Cluster != nil && info.Cluster.Leader == "" && len(info.Cluster.Replicas) > 0 {
 		return errors.New("the stream has no leader") // and the answer may be out of date
 	}
-	end, created := s.replica.end, info.Created.UnixNano()
+	end, created := s.replica.End, info.Created.UnixNano()
 	// The servers of a cluster need not agree on the time of creation, but it is never after a message's.
-	if end.Time != 0 && created != s.replica.created && created > end.Time {
+	if end.Time != 0 && created != s.replica.Created && created > end.Time {
 		return fatalError{mismatch("the stream was deleted, and made again at %s", info.Created.Format(time.RFC3339))}
 	}
-	s.replica.created = created
+	s.replica.Created = created
 	if info.State.LastSeq < end.Sequence {
 		return sink.Hold(mismatch("the stream ends at sequence %d, and the queue at %d", info.State.LastSeq, end.Sequence))
 	}
@@ -75,7 +75,7 @@ func (s *session) checkStream(info *jetstream.StreamInfo) error {
 }
 
 func (s *session) consumerConfig(stream jetstream.StreamConfig) jetstream.ConsumerConfig {
-	end := s.replica.end
+	end := s.replica.End
 	cfg := jetstream.ConsumerConfig{
 		Description:   "chronq mirror",
 		FilterSubject: s.subject,

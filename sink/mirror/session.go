@@ -23,13 +23,13 @@ const (
 type session struct {
 	*Mirror
 	once   bool
-	worked bool // the stream was read, so a failure starts the waits afresh
+	worked bool // the stream was read, so the next failure gets the shortest wait
 
 	conn *natsconn.Conn
 	*reader
-	delivered uint64 // the consumer's sequence of the last message taken
-	seen      uint64 // and the stream's
-	warned    time.Time
+	delivered uint64    // the consumer's sequence of the last message taken
+	seen      uint64    // the stream's sequence of that message
+	warned    time.Time // when missing messages were last logged
 }
 
 // run returns nil only when s.once is set and the queue has caught up.
@@ -67,10 +67,11 @@ func (s *session) progress(mirrored, missing, lag uint64) bool {
 	}
 	// A consumer may sit on a replica that is behind, so there a lag of 0 is not enough. Nor is the
 	// queue's end: a work queue sends again what the queue has, and keeps it until it is acknowledged.
-	stored := s.replica.end.Sequence >= s.lastSequence
+	stored := s.replica.End.Sequence >= s.lastSequence
 	return s.once && (lag == 0 && (stored || !s.replicated) || stored && s.seen >= s.lastSequence)
 }
 
+// weight is how much of the buffer m takes. A message that is larger than the buffer takes all of it.
 func weight(m jetstream.Msg) int64 { return int64(min(len(m.Data()), bufferBytes)) }
 
 func (s *session) consume(ctx context.Context) error {
@@ -106,7 +107,7 @@ func (s *session) consume(ctx context.Context) error {
 				batch, size = append(batch, m), size+weight(m)
 			}
 			room.Release(size)
-			done, err = s.take(batch)
+			done, err = s.store(batch)
 			clear(batch)
 			suspect = false
 		case <-idle.C:
@@ -129,10 +130,11 @@ func (s *session) pullLimit() jetstream.PullConsumeOpt {
 	return jetstream.PullMaxBytes(bytes)
 }
 
-// take stores the new messages of batch, and only then acknowledges any.
-func (s *session) take(batch []jetstream.Msg) (done bool, err error) {
-	from := s.replica.end
+// store appends the new messages of batch, and only then acknowledges any.
+func (s *session) store(batch []jetstream.Msg) (done bool, err error) {
+	from := s.replica.End
 	data := make([][]byte, 0, len(batch))
+	var markers uint64
 	sequence, stamp, lag := from.Sequence, from.Time, uint64(0)
 	for _, m := range batch {
 		meta, err := m.Metadata()
@@ -147,12 +149,16 @@ func (s *session) take(batch []jetstream.Msg) (done bool, err error) {
 		switch {
 		case meta.Sequence.Stream > sequence:
 			sequence, stamp = meta.Sequence.Stream, meta.Timestamp.UnixNano()
-			data = append(data, m.Data())
+			if isDeleteMarker(m) {
+				markers++
+			} else {
+				data = append(data, m.Data())
+			}
 		case meta.Sequence.Stream == from.Sequence && from.Time != 0 && meta.Timestamp.UnixNano() != from.Time:
 			return false, fatalError{mismatch("the stream now has another message at sequence %d, so it lost its end and went on", from.Sequence)}
 		}
 	}
-	if len(data) > 0 {
+	if sequence > from.Sequence {
 		if err := s.replica.append(data, sequence, stamp); err != nil {
 			return false, err
 		}
@@ -160,17 +166,22 @@ func (s *session) take(batch []jetstream.Msg) (done bool, err error) {
 	if err := s.acknowledge(batch); err != nil {
 		return false, err
 	}
-	return s.progress(uint64(len(data)), s.countMissing(from, batch[0], uint64(len(data))), lag), nil
+	return s.progress(uint64(len(data)), s.countMissing(from, batch[0], uint64(len(data))+markers), lag), nil
+}
+
+// isDeleteMarker reports whether the server added m to say that the last message of a subject is gone.
+func isDeleteMarker(m jetstream.Msg) bool {
+	return len(m.Data()) == 0 && m.Headers().Get(jetstream.MarkerReasonHeader) != ""
 }
 
 var errLost = errors.New("messages were lost between the server and the mirror")
 
-// countMissing reports the holes among the n messages that were stored behind from.
+// countMissing returns how many sequences are missing among the n messages that were read after from, and logs that.
 func (s *session) countMissing(from place, first jetstream.Msg, n uint64) uint64 {
 	if s.subject != "" || n == 0 {
 		return 0
 	}
-	after, end := from.Sequence, s.replica.end.Sequence
+	after, end := from.Sequence, s.replica.End.Sequence
 	if after == 0 { // a new mirror starts wherever the stream does
 		meta, _ := first.Metadata()
 		after = meta.Sequence.Stream - 1
@@ -184,7 +195,7 @@ func (s *session) countMissing(from place, first jetstream.Msg, n uint64) uint64
 }
 
 // checkIdle tells a quiet stream from a dead consumer, or one whose last messages never came.
-// Messages may be on their way once, but not at two checks with none between.
+// One check may find messages on their way, which makes the consumer suspect. A second in a row means that they are lost.
 func (s *session) checkIdle(ctx context.Context, wasSuspect bool) (done, suspect bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout/2)
 	defer cancel()
