@@ -20,6 +20,7 @@ const (
 type pendingBatch struct {
 	delivery.Pending
 	fastLimit int             // Data may grow to this length with no other check
+	overhead  int             // the bytes beside Data that count against the memory limit
 	stamps    []time.Duration // how long after Oldest each message was accepted, if the sink keeps that
 	next      *pendingBatch
 	written   *result // what callers of Write wait for
@@ -36,7 +37,7 @@ func (s *Sink) Emit(ctx context.Context, msg []byte) (err error) {
 		s.mu.Lock()
 	}
 	if b := s.open; s.fitsFast(b, msg) {
-		s.addFast(b, msg)
+		s.add(b, msg)
 	} else {
 		err = s.accept(ctx, msg)
 	}
@@ -62,7 +63,7 @@ func (s *Sink) EmitAll(ctx context.Context, msgs [][]byte) (accepted int, err er
 		s.mu.Lock()
 		for _, msg := range msgs[accepted:min(accepted+perLock, len(msgs))] {
 			if b := s.open; s.fitsFast(b, msg) {
-				s.addFast(b, msg)
+				s.add(b, msg)
 			} else if err = s.accept(ctx, msg); err != nil {
 				break
 			}
@@ -78,8 +79,8 @@ func (s *Sink) fitsFast(b *pendingBatch, msg []byte) bool {
 	return b != nil && len(b.Data)+packed.PrefixSize+len(msg) <= b.fastLimit && b.Count+1 < s.batching.MaxCount
 }
 
-// addFast adds msg to b and counts it. The compiler inlines it and fitsFast, whose calls would cost as much as the copy.
-func (s *Sink) addFast(b *pendingBatch, msg []byte) {
+// add adds msg to b and counts it. The compiler inlines it and fitsFast, whose calls would cost as much as the copy.
+func (s *Sink) add(b *pendingBatch, msg []byte) {
 	b.Add(msg)
 	s.held += packed.PrefixSize + len(msg)
 	s.stats.Accepted++
@@ -87,24 +88,20 @@ func (s *Sink) addFast(b *pendingBatch, msg []byte) {
 
 // accept adds msg to the open batch, and checks every limit. The caller holds mu, which is released during a wait for room.
 func (s *Sink) accept(ctx context.Context, msg []byte) error {
-	if !s.closing.IsZero() {
-		return errClosed
-	}
 	if len(msg) > queue.MaxMessageSize {
-		return fmt.Errorf("sink: a message of %d bytes is %w: the limit is %d", len(msg), queue.ErrTooLarge, queue.MaxMessageSize)
+		return tooLarge("a message", len(msg), queue.MaxMessageSize)
 	}
-	if s.blocked || !s.hasRoomFor(msg) {
-		if err := s.waitForRoom(ctx, msg); err != nil {
-			return err
-		}
+	if err := s.ensureRoom(ctx, len(msg)); err != nil {
+		return err
 	}
-	if !s.fitsOpen(msg) {
+	if !s.fitsOpen(len(msg)) {
 		s.openBatch()
 	}
 	b := s.open
-	s.addFast(b, msg)
+	s.add(b, msg)
 	if s.stamped {
 		b.stamps = append(b.stamps, time.Since(b.Oldest))
+		b.overhead += stampBytes
 		s.held += stampBytes
 	} else {
 		b.fastLimit = min(s.batching.MaxBytes-1, queue.MaxMessageSize, len(b.Data)+min(s.memoryLimit-s.held, queue.MaxMessageSize))
@@ -116,25 +113,35 @@ func (s *Sink) accept(ctx context.Context, msg []byte) error {
 	return nil
 }
 
-func (s *Sink) fitsOpen(msg []byte) bool {
-	return s.open != nil && s.batching.Fits(&s.open.Pending, msg)
+func tooLarge(what string, size, limit int) error {
+	return fmt.Errorf("sink: %s of %d bytes is %w: the limit is %d", what, size, queue.ErrTooLarge, limit)
 }
 
-// hasRoomFor reports whether msg stays within the memory limit. An empty sink takes a message of any size.
-func (s *Sink) hasRoomFor(msg []byte) bool {
-	need := packed.PrefixSize + len(msg)
+func (s *Sink) fitsOpen(size int) bool {
+	return s.open != nil && s.batching.Fits(&s.open.Pending, size)
+}
+
+// hasRoomFor reports whether a message of that size stays within the memory limit. An empty sink takes a message of any size.
+func (s *Sink) hasRoomFor(size int) bool {
+	need := packed.PrefixSize + size
 	if s.stamped {
 		need += stampBytes
 	}
-	if !s.fitsOpen(msg) {
+	if !s.fitsOpen(size) {
 		need += batchBytes
 	}
 	return need <= s.memoryLimit-s.held || s.held == 0
 }
 
-// waitForRoom returns nil once there is room for msg. Producers get room in the order in which
-// they began to wait, which keeps small messages from starving a large one.
-func (s *Sink) waitForRoom(ctx context.Context, msg []byte) error {
+// ensureRoom returns nil once there is room for a message of that size. Producers get room in the
+// order in which they began to wait, which keeps small messages from starving a large one.
+func (s *Sink) ensureRoom(ctx context.Context, size int) error {
+	switch {
+	case !s.closing.IsZero():
+		return errClosed
+	case !s.blocked && s.hasRoomFor(size):
+		return nil
+	}
 	// The open batch cannot fill up, so it need not wait out the buffering time. But behind
 	// another batch, sealing it would gain nothing and waste the rest of its buffer.
 	if s.open == s.head {
@@ -154,7 +161,7 @@ func (s *Sink) waitForRoom(ctx context.Context, msg []byte) error {
 	}
 	defer func() { <-s.roomLine }()
 	for s.closing.IsZero() {
-		if s.hasRoomFor(msg) {
+		if s.hasRoomFor(size) {
 			return nil
 		}
 		if ctx.Err() != nil {
@@ -186,7 +193,8 @@ func (s *Sink) openBatch() {
 		b = new(pendingBatch)
 		b.Data = make([]byte, 0, min(s.sizeHint+s.sizeHint/8, s.batching.MaxBytes))
 	}
-	b.First, b.Oldest = s.stats.Accepted, time.Now()
+	s.batchCount++
+	b.Number, b.First, b.Oldest, b.overhead = s.batchCount, s.stats.Accepted, time.Now(), batchBytes
 	if s.head == nil {
 		s.head = b
 		s.meter.Busy(b.Oldest)
@@ -209,6 +217,6 @@ func (s *Sink) seal() {
 func (s *Sink) wakeIfAsleep() {
 	if s.asleep {
 		s.asleep = false
-		signal(s.wake)
+		delivery.Signal(s.wake)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/chronq/chronq/sink/internal/delivery"
 )
 
 // result is the outcome of a delivery or a flush, which several callers may wait for.
@@ -59,7 +61,7 @@ func (s *Sink) Flush(ctx context.Context) error {
 		s.flushing = true
 		s.wakeIfAsleep()
 		if s.failure != nil {
-			signal(s.wake) // it may retry sooner now
+			delivery.Signal(s.wake) // it may retry sooner now
 		}
 	}
 	s.mu.Unlock()

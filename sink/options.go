@@ -161,6 +161,15 @@ func WithAppender(opts ...appender.Option) Option {
 	return option("WithAppender", forOpen, func(c *config) { c.appender = append(c.appender, opts...) })
 }
 
+// WithShared lets other processes on this host write to the same queue, each through a Sink with this option.
+// One of them has the appender, with its own [WithAppender] options, and appends the others' batches. When it exits
+// or is killed, another takes over, and the others lose and repeat nothing. While it is stopped, they all wait.
+//
+// Open fails with queue.ErrLocked, after two seconds, if an appender that does not share has the queue.
+func WithShared() Option {
+	return option("WithShared", forOpen, func(c *config) { c.shared = true })
+}
+
 // WithBufferedWrites makes [Sink.Write] return as Emit does, before the message is in the queue.
 // It gives up the last lines before a crash or os.Exit.
 func WithBufferedWrites() Option {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -80,6 +81,7 @@ func (*targetOutput) close(context.Context) error          { return nil }
 type queueWriter interface {
 	Append(ctx context.Context, p *delivery.Pending) error
 	Sync(ctx context.Context) error
+	InitCheckpoint(ctx context.Context, name string, value []byte) ([]byte, error)
 	Close(ctx context.Context) error
 }
 
@@ -88,10 +90,11 @@ const streamTime = 200 * time.Microsecond
 
 // queueOutput appends to a queue. Syncs run beside the worker, which goes on appending meanwhile.
 type queueOutput struct {
-	writer      queueWriter
-	syncs       *groupcommit.Group
-	flushes     sync.WaitGroup
-	cancelSyncs func()
+	writer queueWriter
+	syncs  *groupcommit.Group
+	calls  sync.WaitGroup  // those of the writer that run beside the worker
+	ctx    context.Context // for those calls; it ends when Close runs out of time
+	cancel func()
 
 	batchBytes int
 	streamed   int       // bytes appended with no pause longer than streamTime
@@ -100,7 +103,7 @@ type queueOutput struct {
 
 func newQueueOutput(w queueWriter, batchBytes int) *queueOutput {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &queueOutput{writer: w, batchBytes: batchBytes, cancelSyncs: cancel, syncs: groupcommit.New(func() error { return w.Sync(ctx) })}
+	return &queueOutput{writer: w, batchBytes: batchBytes, ctx: ctx, cancel: cancel, syncs: groupcommit.New(func() error { return w.Sync(ctx) })}
 }
 
 // fillTime lets a fast stream of messages fill b. Taking it in small pieces would slow
@@ -118,7 +121,9 @@ func (o *queueOutput) fillTime(b *pendingBatch) time.Duration {
 
 // send appends all of b, since a queue neither refuses nor acknowledges a part.
 func (o *queueOutput) send(ctx context.Context, b *pendingBatch, _ int) error {
-	if err := o.writer.Append(ctx, &b.Pending); err != nil {
+	if err := o.writer.Append(ctx, &b.Pending); errors.Is(err, queue.ErrTooLarge) {
+		return Hold(err) // the queue has too many checkpoints
+	} else if err != nil {
 		return err
 	}
 	now := time.Now()
@@ -131,12 +136,12 @@ func (o *queueOutput) send(ctx context.Context, b *pendingBatch, _ int) error {
 
 func (o *queueOutput) flush(r *result) {
 	round := o.syncs.Next()
-	o.flushes.Go(func() { r.finish(round.WaitFor(r.callers)) })
+	o.calls.Go(func() { r.finish(round.WaitFor(r.callers)) })
 }
 
 func (o *queueOutput) close(ctx context.Context) error {
-	defer o.cancelSyncs()
-	defer context.AfterFunc(ctx, o.cancelSyncs)()
-	o.flushes.Wait()
+	defer o.cancel()
+	defer context.AfterFunc(ctx, o.cancel)()
+	o.calls.Wait()
 	return o.writer.Close(ctx)
 }

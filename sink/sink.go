@@ -15,6 +15,7 @@ import (
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink/internal/delivery"
 	"github.com/chronq/chronq/sink/internal/queuewriter"
+	"github.com/chronq/chronq/sink/internal/shared"
 )
 
 // ErrFull is returned by TryEmit when the sink has no room.
@@ -26,7 +27,7 @@ var errClosed = fmt.Errorf("sink: %w", queue.ErrClosed)
 // batches, in the order it accepted them. Each is either delivered or given up and reported.
 // It is safe for concurrent use. After Close its calls return [queue.ErrClosed].
 type Sink struct {
-	mu spin.Mutex
+	mu spin.BriefMutex
 	_  [112]byte // a waiter polls mu, and must not take the cache lines of the fields below from the holder
 
 	// mu guards these fields.
@@ -35,6 +36,7 @@ type Sink struct {
 	held       int           // bytes that count against the memory limit
 	stats      Stats
 	batching   delivery.Batching
+	batchCount uint64
 	sizeHint   int // the size of the last full batch
 	meter      delivery.Meter
 	blocked    bool      // a producer waits for room
@@ -68,7 +70,7 @@ type Sink struct {
 	closeErr    error
 }
 
-// Open returns a sink that owns the appender of the queue at dir, and creates the queue if need be.
+// Open returns a sink that owns the appender of the queue at dir, or with [WithShared] shares it. It creates the queue if need be.
 func Open(dir string, opts ...Option) (*Sink, error) {
 	c, err := configure(forOpen, opts)
 	if err != nil {
@@ -76,16 +78,25 @@ func Open(dir string, opts ...Option) (*Sink, error) {
 	}
 	s := newSink(c, slog.String("queue", dir))
 	s.writeWaits = !c.bufferedWrites
-	w := queuewriter.New(dir, slices.Concat([]appender.Option{appender.WithLogger(s.report.Logger())}, c.appender)...)
-	a, err := w.Open()
+	w, err := s.openQueue(dir, c)
 	if err != nil {
 		s.report.Close(context.Background())
 		return nil, err
 	}
-	if !c.given["WithBatchBytes"] {
-		s.batching.MaxBytes = queuewriter.BatchWindow(a) // a batch is one frame, which should not outgrow a small segment
-	}
 	return s.start(c, newQueueOutput(w, s.batching.MaxBytes)), nil
+}
+
+func (s *Sink) openQueue(dir string, c *config) (queueWriter, error) {
+	options := slices.Concat([]appender.Option{appender.WithLogger(s.report.Logger())}, c.appender)
+	if c.shared {
+		return shared.Open(dir, options...)
+	}
+	w := queuewriter.New(dir, options...)
+	a, err := w.Open()
+	if err == nil && !c.given["WithBatchBytes"] {
+		s.batching.MaxBytes = a.BatchWindow() // a batch is one frame, which should not outgrow a small segment
+	}
+	return w, err
 }
 
 // New returns a sink that delivers to t. Closing the sink does not close t.
@@ -104,7 +115,7 @@ func New(t Target, opts ...Option) (*Sink, error) {
 
 func newSink(c *config, attrs ...slog.Attr) *Sink {
 	s := &Sink{
-		mu: spin.NewMutex(), batching: c.Batching, meter: c.Meter, memoryLimit: c.memoryLimit, identity: newIdentity(),
+		mu: spin.BriefMutex{Mutex: spin.NewMutex()}, batching: c.Batching, meter: c.Meter, memoryLimit: c.memoryLimit, identity: newIdentity(),
 		wake: make(chan struct{}, 1), roomLine: make(chan struct{}, 1), roomFreed: make(chan struct{}, 1),
 		workerEnded: make(chan struct{}), closed: make(chan struct{}),
 	}
@@ -151,7 +162,7 @@ func (s *Sink) Close(ctx context.Context) error {
 	if first {
 		s.closing = time.Now()
 		s.seal()
-		signal(s.roomFreed)
+		delivery.Signal(s.roomFreed)
 	}
 	s.mu.Unlock()
 
@@ -168,7 +179,7 @@ func (s *Sink) shutDown(ctx context.Context) error {
 	if s.stepper != nil {
 		s.startWorker(s.stepper.work)
 	}
-	signal(s.wake)
+	delivery.Signal(s.wake)
 	ended := delivery.Await(ctx, s.workerEnded, s.stopWorker)
 	s.report.Watch.Stop()
 	defer s.report.Close(ctx)
@@ -191,7 +202,7 @@ func (s *Sink) abandon(cause error) error {
 	s.stats.GivenUp += left
 	s.head, s.tail = nil, nil
 	s.mu.Unlock()
-	if left == 0 {
+	if head == nil {
 		return nil
 	}
 
@@ -251,11 +262,3 @@ func (s *Sink) Bounds() (noProgressFor time.Duration, maxPending uint64) {
 }
 
 func (s *Sink) pending() uint64 { return s.stats.Accepted - s.stats.Delivered - s.stats.GivenUp }
-
-// signal leaves a wake-up in c, which has room for one.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -94,9 +94,9 @@ func (s *Sink) advance(n int) (finished bool) {
 		s.tail = nil
 		s.meter.Idle()
 	}
-	s.held -= len(b.Data) + stampBytes*len(b.stamps) + batchBytes
+	s.held -= len(b.Data) + b.overhead
 	if s.blocked {
-		signal(s.roomFreed)
+		delivery.Signal(s.roomFreed)
 	}
 	return true
 }
@@ -158,6 +158,9 @@ func (s *Sink) giveUpAndUnlock(end uint64, reason error) {
 }
 
 func (s *Sink) reportGivenUp(b *pendingBatch, from, to int, reason error) {
+	if from == to {
+		return // the batch holds only checkpoints
+	}
 	batch := delivery.Batch{Queue: s.identity.queue, Messages: s.identity.describe(b, nil)[from:to]}
 	s.report.Log(slog.LevelError, "chronq gave up messages", delivery.BatchAttrs(batch, reason)...)
 	s.report.CallListener(batch, reason)

@@ -46,7 +46,8 @@ func (s *stepper) step(ctx context.Context) (delivered int, err error) {
 // stepUntil steps until r is finished, or until further steps would not bring that closer.
 func (s *stepper) stepUntil(ctx context.Context, r *result) {
 	for !r.finished() && ctx.Err() == nil {
-		if n, err := s.step(ctx); n == 0 && !IsPermanent(err) {
+		before := s.loop.Successes.Load()
+		if _, err := s.step(ctx); s.loop.Successes.Load() == before && !IsPermanent(err) {
 			return
 		}
 	}

@@ -21,7 +21,7 @@ type Mutex struct {
 // NewMutex returns an unlocked Mutex.
 func NewMutex() Mutex { return Mutex{line: make(chan struct{}, 1)} }
 
-// TryLock takes the lock if it is free and no waiter is starved. It is inlined, unlike Lock.
+// TryLock takes the lock if it is free and no waiter is starved. The compiler inlines it, unlike the work of Lock.
 func (m *Mutex) TryLock() bool { return !m.starved.Load() && m.take() }
 
 func (m *Mutex) take() bool {
@@ -30,7 +30,9 @@ func (m *Mutex) take() bool {
 }
 
 // Lock waits for the lock.
-func (m *Mutex) Lock() {
+func (m *Mutex) Lock() { m.lock(true) }
+
+func (m *Mutex) lock(maySleep bool) {
 	if m.TryLock() {
 		return
 	}
@@ -42,12 +44,11 @@ func (m *Mutex) Lock() {
 	if atomic.LoadUint32(&m.state)-before >= 4 {
 		pause(15_000)
 	}
-	m.LockFirst()
+	m.poll(maySleep)
 	<-m.line
 }
 
-// LockFirst is Lock that goes past the line, for a goroutine that the others depend on.
-func (m *Mutex) LockFirst() {
+func (m *Mutex) poll(maySleep bool) {
 	const spins, yields = 1000, 256
 	for try := 0; !m.take(); try++ {
 		if try < spins {
@@ -57,7 +58,7 @@ func (m *Mutex) LockFirst() {
 			m.starved.Store(true)
 			defer m.starved.Store(false)
 		}
-		if try < spins+yields {
+		if try < spins+yields || !maySleep {
 			runtime.Gosched()
 		} else {
 			time.Sleep(min(time.Duration(try-spins-yields+1)*10*time.Microsecond, time.Millisecond))
@@ -67,6 +68,15 @@ func (m *Mutex) LockFirst() {
 
 // Unlock releases the lock.
 func (m *Mutex) Unlock() { StoreRelease(&m.state, atomic.LoadUint32(&m.state)+1) }
+
+// BriefMutex is a Mutex whose holder never waits for anything, so a waiter polls without ever sleeping.
+type BriefMutex struct{ Mutex }
+
+// Lock waits for the lock.
+func (m *BriefMutex) Lock() { m.lock(false) }
+
+// LockFirst is Lock that goes past the line, for a goroutine that the others depend on.
+func (m *BriefMutex) LockFirst() { m.poll(false) }
 
 // unshared is only ever read, so that a loop over it disturbs no other core.
 var unshared atomic.Bool

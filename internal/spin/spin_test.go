@@ -10,10 +10,10 @@ import (
 )
 
 func TestTheLockExcludes(t *testing.T) {
-	m := NewMutex()
+	m := BriefMutex{NewMutex()}
 	var count int
 	var all sync.WaitGroup
-	for _, lock := range []func(){m.Lock, m.Lock, m.Lock, m.LockFirst} {
+	for _, lock := range []func(){m.Mutex.Lock, m.Lock, m.Lock, m.LockFirst} {
 		all.Go(func() {
 			for range 100_000 {
 				lock()

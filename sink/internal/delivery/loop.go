@@ -71,7 +71,8 @@ func (l *Loop) Run(ctx context.Context) error {
 func (l *Loop) Attempt(ctx context.Context, p *Pending) (delivered int, r Retry, err error) {
 	n, route := p.nextPart(), l.Source.Route()
 	err = Guard("target", func() error { return l.Source.Send(ctx, p, n) })
-	if delivered = Acknowledged(err); err == nil || delivered >= n {
+	delivered = Acknowledged(err)
+	if err == nil || delivered >= max(n, 1) { // a batch of checkpoints may have no message
 		route.Refusals = 0
 		l.EndOutage(route)
 		l.Successes.Add(1)

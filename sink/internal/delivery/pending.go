@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/queue"
 )
@@ -28,11 +29,13 @@ type SendFunc func(ctx context.Context, b Batch) error
 
 // Pending holds the messages of a batch until they are delivered. It is first filled and then sent, in parts after a refusal.
 type Pending struct {
-	Data   []byte    // the messages, each behind its length
-	First  uint64    // the index of the first message
-	Count  int       // the number of messages
-	Oldest time.Time // when the first message began to wait
-	Done   int       // how many messages, from the front, are delivered or given up
+	Number  uint64                // a Sink counts its batches from 1
+	Changes []appender.Checkpoint // to be appended with the messages
+	Data    []byte                // the messages, each behind its length
+	First   uint64                // the index of the first message
+	Count   int                   // the number of messages
+	Oldest  time.Time             // when the first message began to wait
+	Done    int                   // how many messages, from the front, are delivered or given up
 
 	splits []int // the values of Done at which parts end, with the nearest last
 }
@@ -78,9 +81,9 @@ type Batching struct {
 	OnEmpty   func()
 }
 
-// Fits reports whether msg may join p. The first message always fits, whatever its size.
-func (b *Batching) Fits(p *Pending, msg []byte) bool {
-	return len(p.Data)+packed.PrefixSize+len(msg) <= b.MaxBytes || p.Count == 0
+// Fits reports whether a message of that size may join p. The first message always fits, whatever its size.
+func (b *Batching) Fits(p *Pending, size int) bool {
+	return len(p.Data)+packed.PrefixSize+size <= b.MaxBytes || p.Count == 0
 }
 
 // Full reports whether p takes no more messages.

@@ -39,3 +39,11 @@ func Await(ctx context.Context, done <-chan struct{}, cancel func()) bool {
 		return !Sleep(context.Background(), done, Grace)
 	}
 }
+
+// Signal leaves a wake-up in c, which has room for one.
+func Signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

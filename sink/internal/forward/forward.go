@@ -19,10 +19,10 @@ import (
 	"sync"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/position"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
 	"github.com/chronq/chronq/sink/internal/delivery"
-	"github.com/chronq/chronq/sink/internal/position"
 	"github.com/chronq/chronq/sink/internal/queuewriter"
 	"github.com/chronq/chronq/tailer"
 )

@@ -81,7 +81,7 @@ func (l *lane) copyMessages(batching *delivery.Batching, maxCount int) {
 				return
 			}
 		}
-		l.hasUnread = err != nil || !batching.Fits(&b.Pending, m.Data) || b.Count > 0 && m.Epoch != b.msgs[0].Position.Epoch
+		l.hasUnread = err != nil || !batching.Fits(&b.Pending, len(m.Data)) || b.Count > 0 && m.Epoch != b.msgs[0].Position.Epoch
 		if l.hasUnread {
 			l.unread, l.unreadErr, l.full = m, err, true
 			return

@@ -20,6 +20,7 @@ type Writer struct {
 	dir     string
 	options []appender.Option
 	end     atomic.Uint64 // the index after the last message appended
+	initMu  sync.Mutex
 
 	mu      sync.Mutex
 	current *appender.Appender // nil before the first use and after a failed sync
@@ -40,7 +41,7 @@ func (w *Writer) Open() (*appender.Appender, error) {
 			return nil, err
 		}
 		if kept, end := a.NextIndex(), w.end.Load(); kept < end {
-			w.lost = Lost(end - kept)
+			w.lost = Lost(delivery.Messages(end - kept))
 			w.end.Store(kept)
 		}
 		w.current = a
@@ -48,9 +49,9 @@ func (w *Writer) Open() (*appender.Appender, error) {
 	return w.current, nil
 }
 
-// Lost returns the error for n messages that were appended and that the queue no longer has.
-func Lost(n uint64) error {
-	return fmt.Errorf("sink: %s lost after a failed sync: %w", delivery.Messages(n), queue.ErrFailed)
+// Lost returns the error for messages that were appended and that the queue no longer has.
+func Lost(what string) error {
+	return fmt.Errorf("sink: %s lost after a failed sync: %w", what, queue.ErrFailed)
 }
 
 // use calls f with the appender, and drops the appender if the error says that it has failed.
@@ -74,8 +75,9 @@ func (w *Writer) use(f func(*appender.Appender) error) error {
 func (w *Writer) Append(_ context.Context, p *delivery.Pending) error {
 	published := false
 	err := w.use(func(a *appender.Appender) error {
-		first, count, err := appendPacked(a, p.Data)
-		if published = count > 0; published {
+		first, count, err := a.AppendPacked(p.Data, p.Changes...)
+		published = count > 0
+		if published {
 			w.end.Store(first + uint64(count))
 		}
 		return err
@@ -84,6 +86,26 @@ func (w *Writer) Append(_ context.Context, p *delivery.Pending) error {
 		return nil // even if a sync that came with the append failed, since a retry would repeat the messages
 	}
 	return err
+}
+
+// InitCheckpoint sets a checkpoint unless it exists, and returns the value that it then has.
+func (w *Writer) InitCheckpoint(_ context.Context, name string, value []byte) (current []byte, err error) {
+	w.initMu.Lock()
+	defer w.initMu.Unlock()
+	err = w.use(func(a *appender.Appender) error {
+		current, err = InitCheckpoint(a, name, value)
+		return err
+	})
+	return current, err
+}
+
+// InitCheckpoint does the work of [Writer.InitCheckpoint]. The caller allows one call at a time.
+func InitCheckpoint(a *appender.Appender, name string, value []byte) ([]byte, error) {
+	if current, ok := a.Checkpoint(name); ok {
+		return current, nil
+	}
+	_, err := a.AppendWithCheckpoint(nil, name, value)
+	return value, err
 }
 
 // Sync makes all that was appended durable.
