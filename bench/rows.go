@@ -57,12 +57,13 @@ var rows = []row{{
 	targets: percentiles("Append alone", stallTable, "chronq", 3, []string{"empty"}, "p99.9", "p99.99"),
 }, {
 	name: "append", group: "burst", about: "Append at 64 B, also with WithExactTime",
-	cells: cells(&storeTrial, usual, slices.Concat([]string{"chronq", "bare", "chronicle5", "chronicle3"}, goPeers)...),
+	cells: cells(&storeTrial, usual, slices.Concat([]string{"chronq", "chronq-exact", "bare", "chronicle5", "chronicle3"}, goPeers)...),
 	targets: []report.Target{
 		asFast("Append", sized(appendTable, "chronq", usual), 5, "chronicle5"),
 		asFast("Append", sized(appendTable, "chronq", usual), 1, "chronicle3"),
 		asFast("Append", sized(appendTable, "chronq", usual), 5, goPeers...),
 		atMost("Append", sized(appendTable, "chronq", usual), 1, "bare"),
+		asFast("Append with exact times", sized(appendTable, "chronq-exact", usual), 2, "chronicle5"),
 	},
 }, {
 	name: "batch", group: "burst", about: "AppendBatch at 64 B",

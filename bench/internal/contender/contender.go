@@ -64,6 +64,9 @@ var All = []Contender{
 		Name: "chronq", Title: "chronq Append", Writer: appendsWith(), Reader: openTailer,
 		Guarantees: "Append, default settings: CRC32C on write and read, survives a kill, sync starts within 1 s, readers in any process",
 	}, {
+		Name: "chronq-exact", Title: "chronq Append, WithExactTime", Writer: appendsWith(appender.WithExactTime()), Reader: openTailer,
+		Guarantees: "as Append, and each message has its own reading of the clock",
+	}, {
 		Name: "chronq-batch", Title: "chronq AppendBatch", Writer: batchesWith(), Reader: openTailer,
 		Guarantees: "AppendBatch, filling the window it is given: as Append, and a batch appears whole",
 	}, {
