@@ -52,6 +52,8 @@ func (p childJob) encode() string {
 type progress struct {
 	begun, acked       atomic.Uint64 // where the last append will end, and where the last that returned did
 	handled, committed atomic.Uint64 // the same for commits
+	// Where the last append with a checkpoint will end, and where the one before it did.
+	checkpointed, checkpointedBefore atomic.Uint64
 }
 
 func openProgress(dir string) (*progress, error) {
@@ -78,6 +80,14 @@ func messageAt(buf []byte, p queue.Position) []byte {
 	}
 	return fill(padded(buf[:0], int(size)), id)
 }
+
+// endCheckpoint is the checkpoint that a child publishes with an append that ends at that index.
+func endCheckpoint(end uint64) appender.Checkpoint {
+	return appender.Checkpoint{Name: "end", Value: fill(make([]byte, 8+end%300), end)}
+}
+
+// wayCheckpoint is one more way for a child to append: with an endCheckpoint.
+const wayCheckpoint = ways
 
 // checker checks consecutive messages.
 type checker struct {
@@ -138,6 +148,12 @@ func runChild(encoded string) {
 	case "recover":
 		p.countSteps()
 		p.open(smallSegments)
+	case "continue":
+		a := p.open(onRequest)
+		p.append(a, wayCheckpoint, make([][]byte, 2))
+		must(a.Close())
+		p.countSteps()
+		p.open(onRequest)
 	default:
 		p.appendThen(p.Role)
 	}
@@ -184,26 +200,42 @@ func (p *childJob) append(a *appender.Appender, way int, msgs [][]byte) {
 	for i := range msgs {
 		msgs[i] = messageAt(msgs[i], queue.Position{Epoch: a.Epoch(), Index: next + uint64(i)})
 	}
-	p.progress.begun.Store(next + uint64(len(msgs)))
-	_, err := appendBy(a, way, msgs)
+	end := next + uint64(len(msgs))
+	p.progress.begun.Store(end)
+	var err error
+	if way == wayCheckpoint {
+		p.progress.checkpointedBefore.Store(p.progress.checkpointed.Load())
+		p.progress.checkpointed.Store(end)
+		_, err = appendChanging(a, msgs, []appender.Checkpoint{endCheckpoint(end)})
+	} else {
+		_, err = appendBy(a, way, msgs)
+	}
 	must(err)
-	p.progress.acked.Store(next + uint64(len(msgs)))
+	p.progress.acked.Store(end)
 }
 
 func (p *childJob) appendAlways() {
 	rng := rand.New(rand.NewPCG(p.Seed, 0))
 	msgs := make([][]byte, 8)
 	for {
-		a := p.open(appender.WithSegmentSize(pick[int64](rng, 4<<10, 32<<10, 256<<10, 256<<20)),
-			pick(rng, onRequest, onRequest, appender.WithSyncInterval(100*time.Microsecond), appender.WithSyncEveryAppend()))
-		for range rng.IntN(pick(rng, 100, 10_000)) {
-			if way := pick(rng, 0, 0, 0, 0, 0, 1, 2, 3); way < 2 {
+		clock := testq.NewClock(time.Now()) // it jumps both ways below
+		opts := []appender.Option{
+			appender.WithSegmentSize(pick[int64](rng, 4<<10, 32<<10, 256<<10, 256<<20)),
+			pick(rng, onRequest, onRequest, appender.WithSyncInterval(100*time.Microsecond), appender.WithSyncEveryAppend()),
+		}
+		if rng.IntN(4) == 0 {
+			opts = append(opts, pick(rng, appender.WithClock(clock.Now), appender.WithExactTime()))
+		}
+		a := p.open(opts...)
+		for range rng.IntN(pick(rng, 10, 100, 10_000)) {
+			if way := pick(rng, wayAppend, rng.IntN(wayCheckpoint+1)); way < wayAll {
 				p.append(a, way, msgs[:1])
 			} else {
 				p.append(a, way, msgs[:1+rng.IntN(len(msgs))])
 			}
 			if rng.IntN(500) == 0 {
 				must(a.Sync())
+				clock.Add(time.Duration(rng.IntN(49)-24) * time.Hour)
 			}
 		}
 		must(a.Close())
@@ -219,14 +251,14 @@ func (p *childJob) appendThen(action string) {
 	a := p.open(appender.WithSegmentSize(64<<10), appender.WithClock(clock.Now), onRequest)
 	clock.Add(time.Duration(a.Epoch()) * time.Millisecond)
 	for range 2 { // rolls by the clock, so that each run has the same steps
-		p.append(a, 2, make([][]byte, 3))
+		p.append(a, wayCheckpoint, make([][]byte, 3))
 		clock.Add(24 * time.Hour)
-		p.append(a, 0, make([][]byte, 1))
+		p.append(a, wayAppend, make([][]byte, 1))
 	}
 	p.countSteps()
 	switch action {
 	case "roll": // a batch too large for the spare segment, so that the roll has every step
-		p.append(a, 2, make([][]byte, 2000))
+		p.append(a, wayCheckpoint, make([][]byte, 2000))
 	case "sync":
 		must(a.Sync())
 	default:

@@ -7,6 +7,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -53,11 +54,13 @@ func openFiles(t *testing.T) int {
 // The next process must then recover from whatever it left, before the power fails.
 func runEveryOperation(t *testing.T, d *simDisk, f fault) *rig {
 	w := newScenario(t, d, rand.New(rand.NewPCG(1, 0)))
+	w.names, w.maxValue = 3, 40
 	w.trims, w.segmentSize, w.injected, w.consumers = true, 4<<10, f.err, []*consumer{{name: "a"}, {durableOnly: true}}
 	appendSome := func() {
 		for i := range 8 {
-			w.append(i%4, 700)
+			w.append(i%ways, 700)
 		}
+		w.checkpoint()
 	}
 	w.open()
 	appendSome()
@@ -81,6 +84,46 @@ func runEveryOperation(t *testing.T, d *simDisk, f fault) *rig {
 	w.trim(roll.Retention{MaxBytes: 1})
 	w.crash(true)
 	return w.rig
+}
+
+// reopenOften makes short epochs under the fault, as a job that runs every minute does. Each Open replaces
+// the last segment by a copy that goes on, until the clock is set back. A tailer has that segment open throughout.
+func reopenOften(t *testing.T, d *simDisk, f fault) *rig {
+	w := newScenario(t, d, rand.New(rand.NewPCG(1, 0)))
+	w.trims, w.segmentSize, w.injected, w.consumers = false, 32<<10, f.err, []*consumer{{name: "a"}, {}}
+	w.names, w.maxValue = 3, 40
+	epoch := func() {
+		w.open()
+		w.append(wayAll, 100)
+		w.checkpoint()
+		for _, c := range w.consumers {
+			if !w.dead.Load() {
+				w.consume(c, 1000)
+			}
+		}
+		w.close()
+	}
+	epoch()
+	epoch()
+	require.Len(t, testq.Segments(t, d.dir()), 1)
+	w.arm(f)
+	for _, step := range []time.Duration{time.Minute, -time.Hour} {
+		if w.clock.Add(step); !w.dead.Load() {
+			epoch()
+		}
+	}
+	if f.err == nil {
+		w.crash(f.powerCut)
+	}
+	w.checkRecovery()
+	w.crash(true)
+	return w.rig
+}
+
+func TestOpenContinuesASmallSegmentAtEachCall(t *testing.T) {
+	for _, f := range []fault{powerCut, kill, ioError} {
+		require.True(t, atEachCall(t, f, reopenOften)[sys.OpRename])
+	}
 }
 
 func TestPowerCutAtEachCall(t *testing.T) {

@@ -44,17 +44,30 @@ func appendUntilFull(t *testing.T, a *appender.Appender) uint64 {
 	}
 }
 
-// appendBy calls Append or AppendInPlace for one message, or AppendAll or AppendBatch.
+// The ways to append. The first two take one message.
+const (
+	wayAppend = iota
+	wayInPlace
+	wayAll
+	wayBatch
+	wayPacked
+	ways
+)
+
+// appendBy appends msgs in one of those ways.
 func appendBy(a *appender.Appender, way int, msgs [][]byte) (first uint64, err error) {
 	switch way {
-	case 0:
+	case wayAppend:
 		return a.Append(msgs[0])
-	case 1:
+	case wayInPlace:
 		return a.AppendInPlace(len(msgs[0])+20, func(window []byte) (int, error) {
 			return copy(fill(window, 0), msgs[0]), nil // it leaves rubbish behind the message, as it may
 		})
-	case 2:
+	case wayAll:
 		return a.AppendAll(msgs)
+	case wayPacked:
+		first, _, err = a.AppendPacked(pack(msgs))
+		return first, err
 	}
 	length := 0
 	for _, msg := range msgs {

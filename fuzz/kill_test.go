@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
@@ -41,12 +42,16 @@ type killTest struct {
 	followers []*follower
 }
 
+// oldCheckpoint is written once, and must outlive every kill and trim.
+var oldCheckpoint = appender.Checkpoint{Name: "old", Value: []byte("written before the first message")}
+
 // newKillTest starts two followers. The one that has a name commits after every commitEvery messages.
 func newKillTest(t *testing.T, commitEvery uint64) *killTest {
 	testq.SkipIfEmulated(t, "it cannot start its own binary")
 	k := &killTest{t: t, dir: filepath.Join(testq.Scratch(t), "q")}
-	testq.Write(t, k.dir, 0)
-	var err error
+	a := testq.Appender(t, k.dir)
+	_, _, err := a.AppendPacked(nil, oldCheckpoint, endCheckpoint(0))
+	require.NoError(t, errors.Join(err, a.Close()))
 	k.progress, err = openProgress(k.dir)
 	require.NoError(t, err)
 	t.Cleanup(k.progress.close)
@@ -135,6 +140,12 @@ func (k *killTest) checkAfterKill() {
 	require.Contains(t, []uint64{k.progress.acked.Load(), k.progress.begun.Load()}, info.Next, "the queue ends where an append did")
 	k.progress.acked.Store(info.Next) // the next appender must start there
 	k.progress.begun.Store(info.Next)
+	if k.progress.checkpointed.Load() > info.Next { // that append was not published
+		k.progress.checkpointed.Store(k.progress.checkpointedBefore.Load())
+	}
+	want := checkpointValues{}
+	want.apply([]appender.Checkpoint{oldCheckpoint, endCheckpoint(k.progress.checkpointed.Load())})
+	requireCheckpoints(t, k.dir, want)
 	for _, f := range k.followers {
 		for start := time.Now(); f.next.Load() != info.Next; time.Sleep(200 * time.Microsecond) {
 			if err := f.err.Load(); err != nil {
@@ -200,6 +211,7 @@ func TestKillAtEachStep(t *testing.T) {
 		{"sync", []sys.Op{sys.OpTruncate, sys.OpSyncRange, sys.OpSync, sys.OpWrite}},
 		{"close", []sys.Op{sys.OpTruncate, sys.OpSyncRange, sys.OpWrite}},
 		{"recover", []sys.Op{sys.OpRemove, sys.OpWrite, sys.OpTruncate, sys.OpSyncRange, sys.OpRename}},
+		{"continue", []sys.Op{sys.OpCreate, sys.OpSync, sys.OpRename}},
 		{"commit", []sys.Op{sys.OpCreate, sys.OpRename, sys.OpSync, sys.OpWrite}},
 		{"trim", []sys.Op{sys.OpSync, sys.OpRemove}},
 	} {
@@ -227,7 +239,7 @@ func TestKillAtEachStep(t *testing.T) {
 			}
 			k.finish()
 			for _, op := range c.calls {
-				require.Positive(t, calls[op], op)
+				require.Positive(t, calls[op], "%s in %v", op, calls)
 			}
 			t.Log(calls)
 		})

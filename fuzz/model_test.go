@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +30,9 @@ type model struct {
 
 	messages       []modelMessage
 	first, durable uint64
-	latest         time.Time // no later message may be older
+	latest         time.Time // the time of the last frame, or of the segment's start
+	setbacks       int       // how often the times have gone back
+	checkpoints    checkpointValues
 	readers        []*modelReader
 	commits        map[string]uint64
 }
@@ -38,6 +41,7 @@ type modelMessage struct {
 	data     string
 	position queue.Position
 	time     time.Time
+	setbacks int
 }
 
 type modelReader struct {
@@ -53,7 +57,7 @@ func TestQueueBehavesLikeASlice(t *testing.T) {
 	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
 	dir := filepath.Join(testq.Scratch(t), "q")
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{dir: dir, clock: testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)), commits: map[string]uint64{}}
+		m := &model{dir: dir, clock: testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)), commits: map[string]uint64{}, checkpoints: checkpointValues{}}
 		m.readers = []*modelReader{{name: "a"}, {name: "b"}, {}}
 		defer m.close(t)
 		m.Reopen(t)
@@ -87,11 +91,25 @@ func (r *modelReader) close(t *rapid.T) {
 
 func (m *model) next() uint64 { return uint64(len(m.messages)) }
 
-func (m *model) now() time.Time {
-	if now := m.clock.Now(); now.After(m.latest) {
+// stamp returns the time of a frame that is written now. Times stand still while the clock is at most a second behind them.
+func (m *model) stamp() time.Time {
+	now := m.clock.Now()
+	if m.latest.Sub(now) > time.Second {
+		m.latest = now
+		m.setbacks++
+	} else if now.After(m.latest) {
 		m.latest = now
 	}
 	return m.latest
+}
+
+// record adds a frame of messages with the given sizes to the model, and returns them.
+func (m *model) record(sizes []int, at time.Time) (msgs [][]byte) {
+	for i, size := range sizes {
+		msgs = append(msgs, fill(make([]byte, size), m.next()))
+		m.messages = append(m.messages, modelMessage{string(msgs[i]), queue.Position{Epoch: m.appender.Epoch(), Index: m.next()}, at, m.setbacks})
+	}
+	return msgs
 }
 
 // reader draws a reader, and opens it if need be.
@@ -115,13 +133,14 @@ func (m *model) reader(t *rapid.T) *modelReader {
 
 func (m *model) same(t *rapid.T, index uint64, msg tailer.Message) {
 	require.Less(t, index, m.next())
-	if want := m.messages[index]; want != (modelMessage{string(msg.Data), msg.Position(), msg.Time()}) {
+	if want := m.messages[index]; want != (modelMessage{string(msg.Data), msg.Position(), msg.Time(), want.setbacks}) {
 		t.Fatalf("got %v of %v, wanted %v of %v: %.20x, %.20x", msg.Position(), msg.Time(), want.position, want.time, msg.Data, want.data)
 	}
 }
 
 func (m *model) Check(t *rapid.T) {
 	require.Equal(t, m.next(), m.appender.NextIndex())
+	require.Equal(t, m.checkpoints, valuesOf(m.appender.Checkpoints()))
 	for _, r := range m.readers {
 		if r.Tailer != nil {
 			require.Equal(t, r.next, r.NextIndex())
@@ -138,26 +157,47 @@ func (m *model) Reopen(t *rapid.T) {
 	require.NoError(t, err)
 	require.False(t, a.Recovered().Unclean)
 	m.appender, m.durable = a, m.next()
-	m.now()
+	m.stamp()
 }
 
 func (m *model) Append(t *rapid.T) {
-	way, maxSize := rapid.IntRange(0, 3).Draw(t, "way"), rapid.SampledFrom([]int{10, 700, 30_000}).Draw(t, "largest")
+	way, maxSize := rapid.IntRange(0, ways-1).Draw(t, "way"), rapid.SampledFrom([]int{10, 700, 30_000}).Draw(t, "largest")
 	for range rapid.IntRange(1, 6).Draw(t, "frames") {
-		sizes := rapid.SliceOfN(rapid.IntRange(0, maxSize), 1, 1+way/2*6).Draw(t, "sizes")
-		first, msgs := m.next(), [][]byte{}
-		for i, size := range sizes {
-			msgs = append(msgs, fill(make([]byte, maxSize-size), m.next()))
-			m.messages = append(m.messages, modelMessage{string(msgs[i]), queue.Position{Epoch: m.appender.Epoch(), Index: m.next()}, m.now()})
+		sizes := rapid.SliceOfN(rapid.IntRange(0, maxSize), 1, 1+min(way/wayAll, 1)*6).Draw(t, "sizes")
+		for i := range sizes {
+			sizes[i] = maxSize - sizes[i] // rapid favours small numbers
 		}
-		index, err := appendBy(m.appender, way, msgs)
+		first := m.next()
+		index, err := appendBy(m.appender, way, m.record(sizes, m.stamp()))
 		require.NoError(t, err)
 		require.Equal(t, first, index)
 	}
 }
 
+func (m *model) Checkpoint(t *rapid.T) {
+	rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+	changes, first := randomChanges(rng, 6, pick(rng, 10, 10, 3000)), m.next()
+	msgs := m.record(rapid.SliceOfN(rapid.IntRange(0, 700), 0, 3).Draw(t, "sizes"), m.stamp())
+	index, err := appendChanging(m.appender, msgs, changes)
+	require.NoError(t, err)
+	require.Equal(t, first, index)
+	m.checkpoints.apply(changes)
+}
+
+// AppendAt appends with a time of its own, which is kept exactly even if it is a nanosecond earlier than the last.
+func (m *model) AppendAt(t *rapid.T) {
+	step := rapid.SampledFrom([]time.Duration{0, 1, -1, time.Hour, -100 * 365 * 24 * time.Hour}).Draw(t, "step")
+	at := m.clock.Now().Add(step)
+	if at.Before(m.latest) {
+		m.setbacks++
+	}
+	m.latest = at
+	_, _, err := m.appender.AppendPackedAt(at, pack(m.record([]int{5, 50}, at)))
+	require.NoError(t, err)
+}
+
 func (m *model) Tick(t *rapid.T) {
-	m.clock.Add(rapid.SampledFrom([]time.Duration{time.Millisecond, time.Minute, time.Hour, 1000 * time.Hour, -2 * time.Hour}).Draw(t, "step"))
+	m.clock.Add(rapid.SampledFrom([]time.Duration{time.Nanosecond, time.Millisecond, time.Minute, time.Hour, 1000 * time.Hour, -time.Second / 2, -2 * time.Hour, -1000 * time.Hour}).Draw(t, "step"))
 }
 
 func (m *model) Sync(t *rapid.T) {
@@ -204,9 +244,30 @@ func (m *model) Move(t *rapid.T) {
 		require.NoError(t, r.MoveAfter(m.messages[index].position))
 		r.next = index + 1
 	default:
-		at := m.messages[index].time.Add(time.Duration(rapid.IntRange(-1, 1).Draw(t, "off")) * time.Millisecond)
-		require.NoError(t, r.MoveToTime(at))
-		r.next = max(m.first, uint64(sort.Search(len(m.messages), func(i int) bool { return !m.messages[i].time.Before(at) })))
+		m.moveToTime(t, r, m.messages[index].time.Add(time.Duration(rapid.IntRange(-1, 1).Draw(t, "off"))))
+	}
+}
+
+// moveToTime checks a move exactly if the times have never gone back. Otherwise several
+// places may be right, but if a message has that very time, the move must find such a one.
+func (m *model) moveToTime(t *rapid.T, r *modelReader, at time.Time) {
+	require.NoError(t, r.MoveToTime(at))
+	kept := m.messages[m.first:]
+	if m.setbacks == 0 {
+		r.next = m.first + uint64(sort.Search(len(kept), func(i int) bool { return !kept[i].time.Before(at) }))
+		return
+	}
+	r.next = r.NextIndex()
+	require.True(t, m.first <= r.next && r.next <= m.next(), r.next)
+	if !slices.ContainsFunc(kept, func(msg modelMessage) bool { return msg.time.Equal(at) }) {
+		return
+	}
+	require.Less(t, r.next, m.next())
+	found := m.messages[r.next]
+	require.True(t, found.time.Equal(at), "a move to %v found %v", at, found.time)
+	if r.next > m.first {
+		before := m.messages[r.next-1]
+		require.True(t, before.time.Before(at) || before.setbacks != found.setbacks, "an earlier message has that time too")
 	}
 }
 
@@ -287,6 +348,9 @@ func (m *model) Info(t *rapid.T) {
 	if m.first < m.next() {
 		require.Equal(t, [2]time.Time{m.messages[m.first].time, m.messages[m.next()-1].time}, [2]time.Time{info.FirstTime, info.LastTime})
 	}
+	checkpoints, err := queue.Checkpoints(m.dir)
+	require.NoError(t, err)
+	require.Equal(t, m.checkpoints, valuesOf(checkpoints))
 	commits := map[string]uint64{}
 	for _, named := range info.Tailers {
 		require.NoError(t, named.Err)

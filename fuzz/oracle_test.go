@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,19 +19,21 @@ import (
 type record struct {
 	data    []byte
 	epoch   uint64
+	time    time.Time
 	inBatch bool // it is in a batch, and not the first
 }
 
 // oracle holds what was appended, and what the queue has promised about it.
 type oracle struct {
-	t       *testing.T
-	records []record         // by index; appends that never returned may be at the end
-	visible uint64           // the indexes below this must survive a kill
-	durable uint64           // and these a power cut
-	created bool             // an appender has opened the queue
-	trims   bool             // old messages may be deleted
-	newest  uint64           // the newest epoch
-	losses  []queue.Position // where each crash that lost messages ended the queue
+	t           *testing.T
+	records     []record // by index; appends that never returned may be at the end
+	visible     uint64   // the indexes below this must survive a kill
+	durable     uint64   // and these a power cut
+	created     bool     // an appender has opened the queue
+	trims       bool     // old messages may be deleted
+	newest      uint64   // the newest epoch
+	checkpoints checkpointLog
+	losses      []queue.Position // where each crash that lost messages ended the queue
 }
 
 func (o *oracle) next() uint64 { return uint64(len(o.records)) }
@@ -42,6 +45,8 @@ func (o *oracle) check(msg tailer.Message, index uint64) {
 	}
 	if want := o.records[index]; msg.Position().Epoch != want.epoch || !bytes.Equal(msg.Data, want.data) {
 		require.Failf(o.t, "wrong message", "at %v: %.20x, wanted %.20x of epoch %d", msg.Position(), msg.Data, want.data, want.epoch)
+	} else if !msg.Time().Equal(want.time) {
+		require.Failf(o.t, "wrong time", "at %v: %v, wanted %v", msg.Position(), msg.Time(), want.time)
 	}
 }
 
@@ -87,6 +92,9 @@ func (o *oracle) checkAfterCrash(dir string, rng *rand.Rand) (info queue.Summary
 		end++
 	}
 	o.endsAt(end)
+	checkpoints, err := queue.Checkpoints(dir)
+	require.NoError(t, err)
+	o.checkpoints.checkpointsAre(t, checkpoints, end)
 
 	// A move uses the index to skip frames, and must not skip over a torn tail. Only a new tailer shows that.
 	mover, err := tailer.Open(dir)

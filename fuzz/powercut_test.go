@@ -52,7 +52,7 @@ func (w *scenario) checkRecovery() {
 	w.close()
 	w.injected, w.syncsAll = nil, false
 	w.open()
-	w.append(0, 64)
+	w.append(wayAppend, 64)
 	w.sync()
 	for _, c := range w.consumers {
 		w.consume(c, 1<<30)

@@ -25,11 +25,12 @@ type scenario struct {
 	clock    *testq.Clock
 	injected error // what calls are made to fail with
 
-	appender    *appender.Appender
-	segmentSize int
-	syncsAll    bool
-	marked      uint64 // a durable-only tailer must get this far
-	consumers   []*consumer
+	appender        *appender.Appender
+	segmentSize     int
+	names, maxValue int // of checkpoints
+	syncsAll        bool
+	marked          uint64 // a durable-only tailer must get this far
+	consumers       []*consumer
 }
 
 func newScenario(t *testing.T, d disk, rng *rand.Rand) *scenario {
@@ -39,6 +40,9 @@ func newScenario(t *testing.T, d disk, rng *rand.Rand) *scenario {
 		segmentSize: pick(rng, 4<<10, 4<<10, 4<<10, 8<<10, 8<<10, 8<<10, 16<<10, 16<<10, 32<<10, 160<<10),
 		consumers:   []*consumer{{name: "a"}, {name: "b", durableOnly: rng.IntN(2) == 0}, {}, {durableOnly: true}},
 	}
+	// Most scenarios have a few small checkpoints. In some, they are larger than a segment.
+	shape := pick(rng, [2]int{1, 8}, [2]int{3, 40}, [2]int{3, 40}, [2]int{5, 200}, [2]int{200, 16}, [2]int{2, 5000})
+	w.names, w.maxValue = shape[0], shape[1]
 	t.Cleanup(func() { w.rig.crash(false, w.release()...) })
 	return w
 }
@@ -70,11 +74,11 @@ func (w *scenario) release() (open []io.Closer) {
 // crash ends the process, and checks what it left. It reports whether the power was cut.
 func (w *scenario) crash(powerCut bool) bool {
 	if powerCut = w.rig.crash(powerCut, w.release()...); powerCut {
-		w.visible, w.marked = w.durable, 0
+		w.visible, w.marked, w.checkpoints.visible = w.durable, 0, w.checkpoints.durable
 	}
 	info := w.checkAfterCrash(w.dir(), w.rng)
 	if powerCut {
-		w.durable = w.visible
+		w.durable, w.checkpoints.durable = w.visible, w.checkpoints.visible
 	}
 	for _, c := range w.consumers {
 		if powerCut {
@@ -111,16 +115,20 @@ func (w *scenario) runRandomSteps(steps int) {
 			w.open(w.options()...)
 		case n < 48:
 			w.sync()
-		case n < 51:
+		case n < 52:
 			w.close()
-		case n < 54:
-			w.clock.Add(pick(w.rng, 24*time.Hour, time.Second, -time.Hour))
+		case n < 55:
+			w.clock.Add(pick(w.rng, 24*time.Hour, time.Second, -time.Hour, -48*time.Hour))
+		case n < 57:
+			w.roll()
+		case n < 70:
+			w.checkpoint()
 		default:
 			for range pick(w.rng, 1, 1, 3, 8) {
-				w.append(w.rng.IntN(4), pick(w.rng, 8, 64, w.segmentSize/16, w.segmentSize/16, w.segmentSize/5))
+				w.append(w.rng.IntN(ways), pick(w.rng, 8, 64, w.segmentSize/16, w.segmentSize/16, w.segmentSize/5))
 			}
 			if n == 99 {
-				w.append(0, 2*w.segmentSize)
+				w.append(wayAppend, 2*w.segmentSize)
 			}
 		}
 	}
@@ -151,12 +159,15 @@ func (w *scenario) open(opts ...appender.Option) {
 		return
 	}
 	w.endsAt(a.NextIndex())
+	w.checkpoints.checkpointsAre(w.t, a.Checkpoints(), a.NextIndex())
 	require.Greater(w.t, a.Epoch(), w.newest)
 	w.created, w.newest = true, a.Epoch()
 	w.synced()
 }
 
-func (w *scenario) synced() { w.durable, w.marked = w.visible, w.visible }
+func (w *scenario) synced() {
+	w.durable, w.marked, w.checkpoints.durable = w.visible, w.visible, w.checkpoints.visible
+}
 
 func (w *scenario) sync() {
 	if w.appender == nil {
@@ -190,31 +201,65 @@ func (w *scenario) closeIfFailed(err error) {
 	}
 }
 
-// append writes one frame, of messages that have up to maxSize bytes in all, in one of the four ways.
-func (w *scenario) append(way, maxSize int) {
+func (w *scenario) roll() {
 	if w.appender == nil || w.dead.Load() {
 		return
 	}
-	msgs := make([][]byte, 1)
-	if way >= 2 {
-		msgs = make([][]byte, 1+w.rng.IntN(5))
+	w.note("roll")
+	if err := w.appender.Roll(); !w.succeeded(err) {
+		w.closeIfFailed(err)
 	}
-	first := w.next()
+}
+
+// randomMessages returns n messages that have up to maxSize bytes in all.
+func (w *scenario) randomMessages(n, maxSize int) [][]byte {
+	msgs := make([][]byte, n)
 	for i := range msgs {
-		msgs[i] = fill(make([]byte, w.rng.IntN(maxSize/len(msgs)+1)), w.rng.Uint64())
-		w.records = append(w.records, record{msgs[i], w.newest, i > 0})
+		msgs[i] = fill(make([]byte, w.rng.IntN(maxSize/n+1)), w.rng.Uint64())
 	}
-	w.note(fmt.Sprint("append up to ", w.next()))
-	index, err := appendBy(w.appender, way, msgs)
+	return msgs
+}
+
+// append writes one frame of random messages, in one of the ways.
+func (w *scenario) append(way, maxSize int) {
+	n := 1
+	if way >= wayAll {
+		n += w.rng.IntN(5)
+	}
+	w.publish(way, w.randomMessages(n, maxSize), nil)
+}
+
+// checkpoint writes one frame that changes checkpoints, and has a few messages or none.
+func (w *scenario) checkpoint() {
+	w.publish(wayAll, w.randomMessages(w.rng.IntN(3), w.segmentSize/16), randomChanges(w.rng, w.names, w.maxValue))
+}
+
+// publish writes one frame. The way counts only if there are no changes.
+func (w *scenario) publish(way int, msgs [][]byte, changes []appender.Checkpoint) {
+	if w.appender == nil || w.dead.Load() {
+		return
+	}
+	first, log := w.next(), &w.checkpoints
+	for i, msg := range msgs {
+		w.records = append(w.records, record{msg, w.newest, w.clock.Now(), i > 0})
+	}
+	logged := len(log.appends)
+	call := func() (uint64, error) { return appendBy(w.appender, way, msgs) }
+	if len(changes) > 0 {
+		log.appends = append(log.appends, checkpointAppend{first, w.next(), changes})
+		call = func() (uint64, error) { return appendChanging(w.appender, msgs, changes) }
+	}
+	w.note(fmt.Sprint("append up to ", w.next(), ", with changes: ", len(changes)))
+	index, err := call()
 	switch {
 	case w.succeeded(err):
 		require.Equal(w.t, first, index)
-		if w.visible = w.next(); w.syncsAll {
+		if w.visible, log.visible = w.next(), len(log.appends); w.syncsAll {
 			w.synced()
 		}
 	case w.dead.Load() || w.syncsAll && errors.Is(err, queue.ErrFailed): // it may have been published
 	default:
-		w.records = w.records[:first]
+		w.records, log.appends = w.records[:first], log.appends[:logged]
 	}
 	w.closeIfFailed(err)
 }

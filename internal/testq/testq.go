@@ -205,17 +205,17 @@ func SkipIfEmulated(t testing.TB, why string) {
 }
 
 // Clock is a clock for appender.WithClock that moves only when told.
-type Clock struct{ millis atomic.Int64 }
+type Clock struct{ nanos atomic.Int64 }
 
 // NewClock returns a clock that shows t.
 func NewClock(t time.Time) *Clock {
 	c := &Clock{}
-	c.millis.Store(t.UnixMilli())
+	c.nanos.Store(t.UnixNano())
 	return c
 }
 
 // Now returns what the clock shows.
-func (c *Clock) Now() time.Time { return time.UnixMilli(c.millis.Load()) }
+func (c *Clock) Now() time.Time { return time.Unix(0, c.nanos.Load()) }
 
 // Add moves the clock.
-func (c *Clock) Add(d time.Duration) { c.millis.Add(d.Milliseconds()) }
+func (c *Clock) Add(d time.Duration) { c.nanos.Add(d.Nanoseconds()) }
