@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"sort"
 	"testing"
 	"time"
 
@@ -39,7 +40,7 @@ func FuzzDamagedQueue(f *testing.F) {
 		}
 		d.queueImage = d.sound.clone()
 		for e := range slices.Chunk(script[:min(len(script)/editSize, 6)*editSize], editSize) {
-			d.forged = d.edit(e) || d.forged
+			d.forged = d.edit(t, e) || d.forged
 		}
 		d.write(t, d.dir)
 		requireFewAllocations(t, d.examine)
@@ -137,6 +138,18 @@ func (d *damaged) move() {
 	}
 }
 
+// checkCheckpoints checks that the queue in dir has no checkpoint that nobody wrote. It returns the index that it holds, or 0.
+func (d *damaged) checkCheckpoints(dir string) (end uint64) {
+	checkpoints, err := queue.Checkpoints(dir)
+	if d.expect(err); d.forged || len(checkpoints) == 0 {
+		return 0
+	}
+	require.Len(d.t, checkpoints, 1)
+	end = le.Uint64(checkpoints[0].Value)
+	require.Contains(d.t, imageCheckpoints, end)
+	return end
+}
+
 // marksSurvive reports whether the files still say how much was durable.
 func (d *damaged) marksSurvive() bool {
 	last := len(d.files) - 1 // the last file that has a mark
@@ -171,6 +184,7 @@ func (d *damaged) examine() {
 	d.expect(err)
 	report, verifyErr := queue.Verify(ctx, d.dir, nil)
 	d.expect(verifyErr)
+	d.checkCheckpoints(d.dir)
 	strict := !d.forged && d.marksSurvive()
 	if strict {
 		require.True(t, plain.errors > 0 || plain.next >= d.durable, "reading ended in silence at %d", plain.next)
@@ -183,6 +197,12 @@ func (d *damaged) examine() {
 	repaired := d.dir + ".repaired"
 	if _, err = queue.Repair(ctx, d.dir, repaired, nil); err == nil {
 		saved := d.read(repaired)
+		if end := d.checkCheckpoints(repaired); !d.forged {
+			for _, published := range imageCheckpoints {
+				require.True(t, end >= published || !saved.got[published-1], "repair kept message %d without its checkpoint", published-1)
+			}
+			require.LessOrEqual(t, end, saved.next, "repair kept a checkpoint from beyond the end")
+		}
 		if !d.forged {
 			require.Equal(t, report.Messages, testq.ExpectSound(t, repaired).Messages)
 			for index := range plain.got {
@@ -201,6 +221,10 @@ func (d *damaged) examine() {
 		return
 	}
 	next := a.NextIndex()
+	if value, _ := a.Checkpoint("end"); strict {
+		newest := imageCheckpoints[sort.Search(len(imageCheckpoints), func(i int) bool { return imageCheckpoints[i] > next })-1]
+		require.Equal(t, imageCheckpoint(newest).Value, value, "the checkpoint of a queue that ends at %d", next)
+	}
 	require.NoError(t, a.Close())
 	d.read(d.dir)
 	if strict {

@@ -135,6 +135,8 @@ func (d *simDisk) call(c sys.Call, do func() error) error {
 		return nil
 	case c.Op == sys.OpRemove && n != nil:
 		n.eachFile(func(n *node) { n.frozen = d.cache(n) })
+	case c.Op == sys.OpRename && d.find(c.NewPath) != nil:
+		d.find(c.NewPath).eachFile(func(n *node) { n.frozen = d.cache(n) })
 	}
 	if err := do(); err != nil {
 		return err

@@ -217,8 +217,8 @@ func TestKillAtEachStep(t *testing.T) {
 	} {
 		t.Run(c.role, func(t *testing.T) {
 			t.Parallel()
-			k, calls := newKillTest(t, 1), map[sys.Op]int{}
-			for step, lastLine := 0, ""; lastLine != finished; step++ {
+			k := newKillTest(t, 1)
+			dieIn := func(job childJob) (lastLine string) {
 				switch c.role {
 				case "recover": // an unsynced tail, and a segment that nothing leads to
 					require.Equal(t, "after rename", k.waitKilled(k.start("roll", childJob{DieAfter: sys.OpRename, DieAt: -1})))
@@ -226,22 +226,25 @@ func TestKillAtEachStep(t *testing.T) {
 				case "trim":
 					k.finish()
 				case "commit":
-					if step > 0 { // so that each run registers the name
+					if job.DieAt != 0 { // so that each run registers the name
 						k.finish()
 						require.NoError(t, queue.RemoveTailer(k.dir, childName))
 						k.progress.committed.Store(0)
 					}
 				}
-				lastLine = k.waitKilled(k.start(c.role, childJob{DieAt: step}))
-				calls[sys.Op(strings.TrimPrefix(lastLine, "after "))]++
+				lastLine = k.waitKilled(k.start(c.role, job))
 				k.checkAfterKill()
 				testq.ExpectSound(t, k.dir)
+				return lastLine
+			}
+			for step := 0; dieIn(childJob{DieAt: step}) != finished; {
+				step++
+			}
+			// Background work can shift the steps from run to run, so each kind of call is also aimed at by name.
+			for _, op := range c.calls {
+				require.Equal(t, "after "+string(op), dieIn(childJob{DieAfter: op, DieAt: -1}))
 			}
 			k.finish()
-			for _, op := range c.calls {
-				require.Positive(t, calls[op], "%s in %v", op, calls)
-			}
-			t.Log(calls)
 		})
 	}
 }

@@ -72,6 +72,9 @@ func FuzzFrame(f *testing.F) {
 	f.Add([]byte("\x02\x00\x00\x00\x01\x00\x00\x00a\x00\x00\x00\x00"), uint8(layout.KindBatch), uint64(3), uint64(0), uint16(0), []byte{})
 	f.Add(layout.Gap(math.MaxUint64).Body, uint8(layout.KindGap), uint64(4), uint64(9), uint16(0), []byte{})
 	f.Add(make([]byte, layout.EndFrameSize-layout.FrameHeaderSize), uint8(layout.KindEnd), uint64(5), uint64(9), uint16(0), []byte{})
+	f.Add([]byte("\x01\x00\x00\x00\x01\x00\x00\x00a\x01\x00\x01\x00\x00\x00nv\x08\x00\x00\x00"), uint8(layout.KindCheckpoint), uint64(6), uint64(9), uint16(0), []byte{})
+	f.Add([]byte("\x00\x00\x00\x00\xff\xff\xff\xff"), uint8(layout.KindCheckpoint), uint64(7), uint64(9), uint16(0), []byte{})
+	f.Add(layout.OriginsBody([]layout.Origin{{Epoch: 1, EpochFirst: 2, Salt: 3}}), uint8(layout.KindOrigins), uint64(8), uint64(9), uint16(0), []byte{})
 	arena := guardedMemory(f)
 	f.Fuzz(func(t *testing.T, body []byte, kind uint8, salt, index uint64, at uint16, noise []byte) {
 		body = body[:min(len(body), 4096)]
@@ -134,6 +137,21 @@ func checkpointTail(f layout.Frame) int {
 func putEntry(h *layout.Header, mem []byte, p layout.Place) {
 	entry := h.EncodeEntry(p)
 	copy(mem[layout.EntryOffset(p.Offset/layout.Stride):], entry[:])
+}
+
+// FuzzCheckpointChanges checks that whatever parses as changes to checkpoints encodes to the same bytes again.
+func FuzzCheckpointChanges(f *testing.F) {
+	f.Add(layout.AppendChange(layout.AppendChange(nil, "name", []byte("value"), false), "gone", nil, true))
+	f.Add([]byte("\xff\xff\xfe\xff\xff\xff"))
+	f.Fuzz(func(t *testing.T, changes []byte) {
+		var again []byte
+		whole := layout.EachChange(changes, func(name, value []byte, remove bool) {
+			again = layout.AppendChange(again, string(name), value, remove)
+		})
+		require.True(t, bytes.HasPrefix(changes, again))
+		require.Equal(t, len(again) == len(changes), whole)
+		requireFewAllocations(t, func() { require.Equal(t, whole, new(store.Checkpoints).Apply(changes)) })
+	})
 }
 
 func sampleHeader() layout.Header {

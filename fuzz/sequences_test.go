@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/roll"
 	"github.com/chronq/chronq/tailer"
 )
 
@@ -80,7 +83,7 @@ func TestCommitInALostTailSkipsNoNewMessage(t *testing.T) {
 }
 
 func TestFrameBehindALostPageNeverReturns(t *testing.T) {
-	const lostPage = 2
+	lostPage := 2
 	rig, dir := onSimDisk(t, func(_ string, part int) bool { return part/pageSize != lostPage })
 	size := appender.WithSegmentSize(64 << 10)
 	a := testq.Appender(t, dir, onRequest, size)
@@ -91,6 +94,7 @@ func TestFrameBehindALostPageNeverReturns(t *testing.T) {
 	require.EqualValues(t, 5, a.NextIndex())
 	// These would just fill the hole, and join up with the old frames behind it.
 	fresh := appendEqual(t, a, "new", 5)
+	lostPage = -1
 	rig.crash(true, a)
 	want := append(old[:5:5], fresh...)
 	require.Equal(t, want, testq.ReadAll(t, dir))
@@ -259,6 +263,39 @@ func TestTornTailIsRecoveredAndReported(t *testing.T) {
 	require.GreaterOrEqual(t, bytes.Count(aside, []byte("x")), pageSize-layout.FrameHeaderSize)
 	testq.Fill(t, a, 5)
 	requireHolds(t, dir, 0, 15)
+}
+
+// A busy appender gives its spare file the next segment's name before the roll, when it has no header yet.
+func TestASpareThatHasItsNameIsNoPartOfTheQueue(t *testing.T) {
+	forEachSeed(t, *cuts/75, func(t *testing.T, rng *rand.Rand) int {
+		w := simulatedScenario(t, rng)
+		w.segmentSize = sys.HugePage
+		w.open()
+		for start := time.Now(); !lastSegmentLacksHeader(t, w.dir()); time.Sleep(time.Millisecond) {
+			require.Less(t, time.Since(start), waitLimit)
+			w.publish(wayAll, w.randomMessages(2, 128<<10), randomChanges(rng, 3, 8))
+		}
+		for range rng.IntN(4) {
+			pick(rng, w.sync, w.roll, w.checkpoint, w.close, func() { w.trim(roll.Retention{MaxBytes: 1}) })()
+		}
+		w.crash(rng.IntN(3) > 0)
+		w.checkRecovery()
+		w.crash(true)
+		return 1
+	})
+}
+
+func lastSegmentLacksHeader(t *testing.T, dir string) bool {
+	paths := testq.Segments(t, dir)
+	f, err := os.Open(paths[len(paths)-1])
+	if err != nil {
+		return false // it has been renamed or deleted again
+	}
+	defer f.Close()
+	head := make([]byte, layout.HeaderSize)
+	n, _ := f.Read(head) // it may be empty
+	_, err = layout.ParseHeader(head[:n])
+	return err != nil
 }
 
 func TestTornPositionFallsBackToTheCommitBefore(t *testing.T) {

@@ -30,24 +30,39 @@ type queueImage struct {
 
 const imageCommit = 12
 
-// newImages returns a queue of two epochs as a kill leaves it, with a roll above the mark, and the same queue closed.
+// imageCheckpoint is published with the append that ends at that index, which is one of imageCheckpoints.
+func imageCheckpoint(end uint64) appender.Checkpoint {
+	return appender.Checkpoint{Name: "end", Value: le.AppendUint64(nil, end)}
+}
+
+var imageCheckpoints = []uint64{45, 66, 76, 86}
+
+// newImages returns a queue as a kill leaves it, with a roll above the mark, and the same queue closed.
+// It has checkpoints, a segment of two epochs, and a clock that was set back.
 func newImages(f *testing.F) [2]queueImage {
 	dir, clock := filepath.Join(testq.Scratch(f), "q"), testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
-	testq.Write(f, dir, 40, smallSegments, appender.WithClock(clock.Now))
+	for _, n := range []int{3, 37} {
+		testq.Write(f, dir, n, smallSegments, appender.WithClock(clock.Now))
+	}
 	r := testq.Tailer(f, dir, tailer.Named("billing"))
 	testq.Expect(f, r, 0, imageCommit)
 	require.NoError(f, r.Commit())
 
 	a := testq.Appender(f, dir, appender.WithSegmentSize(layout.Stride+4096), appender.WithClock(clock.Now), onRequest)
-	testq.Fill(f, a, 5)
+	fillAndCheckpoint := func(n int) {
+		testq.Fill(f, a, n-1)
+		_, err := appendChanging(a, [][]byte{[]byte(testq.Message(a.NextIndex()))}, []appender.Checkpoint{imageCheckpoint(a.NextIndex() + 1)})
+		require.NoError(f, err)
+	}
+	fillAndCheckpoint(5)
 	_, err := a.Append(fill(make([]byte, layout.Stride-3500), 1)) // so that the index has a second entry
 	require.NoError(f, err)
-	testq.Fill(f, a, 20)
+	fillAndCheckpoint(20)
 	clock.Add(24 * time.Hour)
-	testq.Fill(f, a, 10)
+	fillAndCheckpoint(10)
 	require.NoError(f, a.Sync())
-	testq.Fill(f, a, 10)
-	clock.Add(24 * time.Hour)
+	fillAndCheckpoint(10)
+	clock.Add(-time.Hour)
 	testq.Fill(f, a, 10)
 	killed := readImage(f, dir)
 	require.NoError(f, a.Close())
@@ -117,7 +132,7 @@ const (
 )
 
 // edit applies one edit, and reports whether it was a forgery.
-func (s queueImage) edit(e []byte) (forged bool) {
+func (s queueImage) edit(t *testing.T, e []byte) (forged bool) {
 	kind, i, value := e[0]%editKinds, int(e[1])%len(s.files), le.Uint32(e[4:])
 	b, h, frames := s.files[i], s.headers[i], s.frames[i]
 	frame := frames[int(e[2])%len(frames)]
@@ -128,6 +143,7 @@ func (s queueImage) edit(e []byte) (forged bool) {
 	if at >= len(b) || kind >= forgeHeader && len(b) < frameEnd(frames[len(frames)-1]) {
 		return false
 	}
+	t.Logf("edit of kind %d to %s at offset %d, near the frame at %d, with the value %#x", kind, s.names[i], at, frame.Offset, value)
 	span := b[at:min(at+int(value&0x1fff), len(b))]
 	place := layout.Place{Offset: int(frame.Offset) + 4*int(e[3]), Index: frame.Index + uint64(int16(value)), Time: h.BaseTime + int64(value&^0xffff)*1e6}
 	switch kind {

@@ -154,9 +154,9 @@ func build(ctx context.Context, lib Library, sources fs.FS, classes []string, di
 	if err != nil {
 		return err
 	}
-	args := []string{"-proc:none", "-cp", classPath(jars, work)}
+	args := []string{"-proc:none", "-d", ".", "-cp", classPath(jars, work)}
 	for _, class := range classes {
-		args = append(args, class+".java")
+		args = append(args, class[strings.LastIndexByte(class, '.')+1:]+".java") // a class may be in a named package
 	}
 	if _, err := run(ctx, work, "javac", args...); err != nil {
 		return err
