@@ -22,6 +22,15 @@ import (
 
 var small = appender.WithSegmentSize(8 << 10)
 
+// writeSegment appends n messages in a new epoch, which starts a segment of its own.
+func writeSegment(t *testing.T, dir string, n int) {
+	t.Helper()
+	a := testq.Appender(t, dir)
+	require.NoError(t, a.Roll())
+	testq.Fill(t, a, n)
+	require.NoError(t, a.Close())
+}
+
 func frames(t *testing.T, dir string) (all []queue.Frame) {
 	for f, err := range queue.Frames(dir) {
 		if err != nil {
@@ -87,15 +96,15 @@ func TestDamage(t *testing.T) {
 		"a file cut to nothing":            {func(t *testing.T, q files) { require.NoError(t, os.Truncate(q.segments[1], 0)) }, second, third, second, "too short"},
 		"another queue's segment": {func(t *testing.T, q files) {
 			other := t.TempDir()
-			testq.Write(t, other, second)
-			testq.Write(t, other, 10)
+			writeSegment(t, other, second)
+			writeSegment(t, other, 10)
 			require.NoError(t, os.Rename(testq.Segments(t, other)[1], q.segments[1]))
 		}, second, third, second, "another queue"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			for _, n := range []int{second, third - second, end - third} {
-				testq.Write(t, dir, n)
+				writeSegment(t, dir, n)
 			}
 			require.NoError(t, queue.SetTailer(dir, "reader", 4120))
 			all := frames(t, dir)
@@ -174,8 +183,8 @@ func TestSegmentsDeletedByHand(t *testing.T) {
 
 func TestWhatFollowsALostOldestSegmentCanBeRead(t *testing.T) {
 	dir := t.TempDir()
-	testq.Write(t, dir, 10)
-	testq.Write(t, dir, 10)
+	writeSegment(t, dir, 10)
+	writeSegment(t, dir, 10)
 	require.NoError(t, os.Truncate(testq.Segments(t, dir)[0], 0))
 	assert.EqualValues(t, 10, testq.Info(t, dir).First)
 	r := testq.Tailer(t, dir)
@@ -255,7 +264,7 @@ func TestASegmentCopiedTooEarlyIsDamageNotTheEnd(t *testing.T) {
 
 func TestADamagedPosition(t *testing.T) {
 	dir := t.TempDir()
-	testq.Write(t, dir, 10)
+	writeSegment(t, dir, 10)
 	require.NoError(t, queue.SetTailer(dir, "a", 5))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "tailers", "a.pos"), []byte("5\n"), 0o600))
 	_, err := tailer.Open(dir, tailer.Named("a"))

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/internal/core"
-	"github.com/chronq/chronq/internal/layout"
-	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/store"
 )
 
@@ -26,25 +24,21 @@ type Frame struct {
 func Frames(dir string) iter.Seq2[Frame, error] {
 	return func(yield func(Frame, error) bool) {
 		stopped := false
-		tell := func(f Frame, err error) error {
-			if stopped = stopped || !yield(f, err); stopped {
-				return context.Canceled
-			}
-			return nil
-		}
-		scan := store.Scan{
-			OnFrame: func(s *segment.Segment, f *layout.Frame) error {
-				at := time.Unix(0, f.Time)
-				return tell(Frame{s.Path(), int64(f.Offset), f.Kind.String(), len(f.Body), f.Checksum, f.Index, f.Count, at}, nil)
-			},
-			OnDamage: func(e *core.DamageError) error { return tell(Frame{}, (*DamageError)(e)) },
-		}
 		d, err := store.Open(dir)
 		if err == nil {
-			err = scan.Run(context.Background(), d)
+			err = d.EachFrame(func(f store.FrameInfo, damage *core.DamageError) error {
+				var err error
+				if damage != nil {
+					err = (*DamageError)(damage)
+				}
+				if stopped = stopped || !yield(Frame(f), err); stopped {
+					return context.Canceled
+				}
+				return nil
+			})
 		}
-		if err != nil {
-			_ = tell(Frame{}, err)
+		if err != nil && !stopped {
+			yield(Frame{}, err)
 		}
 	}
 }

@@ -13,11 +13,19 @@ import (
 func (t *Tailer) MoveToStart() error { return public(t.cursor.MoveToStart()) }
 
 // MoveToEnd skips every message that the tailer could read now.
-func (t *Tailer) MoveToEnd() error { return public(t.cursor.MoveToGoal(store.End)) }
+func (t *Tailer) MoveToEnd() error { return public(t.cursor.MoveToEnd()) }
 
-// MoveToTime makes the first message of that time or a later one come next, or moves to the end if there is none.
-func (t *Tailer) MoveToTime(at time.Time) error {
-	return public(t.cursor.MoveToGoal(store.AtTime(at)))
+// MoveToTime makes the first message of that time or a later one come next, to the nanosecond. It moves to the end if there is none.
+//
+// If the appender's clock was once set back, the queue's times may pass that time more than once. It then takes the
+// place that has a message closest in time to it. So messages written under a wrong clock do not hide the others.
+func (t *Tailer) MoveToTime(at time.Time) error { return public(t.cursor.MoveToTime(at)) }
+
+// TimesInOrder reports whether the times of the messages that the queue has now never go back. If they do,
+// messages of one period may lie in several places, and MoveToTime finds only one of those.
+func (t *Tailer) TimesInOrder() (bool, error) {
+	inOrder, err := t.cursor.TimesInOrder()
+	return inOrder, public(err)
 }
 
 // MoveTo makes the message with that index come next. It may be the one that the appender has yet to write;
@@ -33,7 +41,7 @@ func (t *Tailer) MoveAfter(p queue.Position) error {
 	} else if err := checkPosition(p); err != nil {
 		return err
 	}
-	return public(t.cursor.Resume(p.Epoch, p.Index+1))
+	return public(t.cursor.MoveAfter(p.Epoch, p.Index))
 }
 
 // checkPosition refuses a position that no message can have.

@@ -21,6 +21,15 @@ import (
 
 var small = appender.WithSegmentSize(8 << 10)
 
+// writeSegment appends n messages in a new epoch, which starts a segment of its own.
+func writeSegment(t *testing.T, dir string, n int) {
+	t.Helper()
+	a := testq.Appender(t, dir)
+	require.NoError(t, a.Roll())
+	testq.Fill(t, a, n)
+	require.NoError(t, a.Close())
+}
+
 func TestReadsAcrossSegmentsAndEpochs(t *testing.T) {
 	dir := testq.Dir(t)
 	testq.Write(t, dir, 500, small)
@@ -74,9 +83,9 @@ func TestWaitForQueue(t *testing.T) {
 
 func TestIteratorsGoOnAfterAGap(t *testing.T) {
 	dir := t.TempDir()
-	testq.Write(t, dir, 10)
-	testq.Write(t, dir, 10)
-	testq.Write(t, dir, 10)
+	writeSegment(t, dir, 10)
+	writeSegment(t, dir, 10)
+	writeSegment(t, dir, 10)
 	require.NoError(t, os.Remove(testq.Segments(t, dir)[1]))
 	r := testq.Tailer(t, dir)
 	for _, all := range []func(func(tailer.Message, error) bool){r.All(), r.Backward()} {
@@ -130,7 +139,7 @@ func TestDurableOnly(t *testing.T) {
 func TestOneSegmentFile(t *testing.T) {
 	dir := testq.Dir(t)
 	for range 3 {
-		testq.Write(t, dir, 10)
+		writeSegment(t, dir, 10)
 	}
 	middle := testq.Segments(t, dir)[1]
 	renamed := filepath.Join(t.TempDir(), "saved")

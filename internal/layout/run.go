@@ -15,9 +15,10 @@ type Message struct {
 	Nanos     int64
 }
 
-// A Run is a reader's short cut through the messages of one segment.
+// A Run is a reader's fast path through the messages of one segment. Its methods read mapped memory, so the caller guards against faults.
 type Run struct {
-	Mem   []byte // where frames may be taken
+	Mem   []byte // the part of the segment in which frames may be taken
+	Base  int    // the offset in the segment of Mem[0]; it is zero unless the segment is compressed
 	Batch []byte // the messages left in the batch that ends at the reader's place
 	Next  uint64 // the index to take next
 
@@ -26,6 +27,25 @@ type Run struct {
 
 	Witness Witness // of the batch
 }
+
+// Read is Frame.Read for the frame at p.
+func (r *Run) Read(p Place, f *Frame) error {
+	p.Offset -= r.Base
+	err := f.Read(r.Header, r.Mem, p)
+	f.Offset += r.Base
+	return err
+}
+
+// KindAt returns the kind that the word at offset claims, or zero if the word is blank or beyond the run.
+func (r *Run) KindAt(offset int) Kind {
+	if offset -= r.Base; offset+FrameHeaderSize > len(r.Mem) {
+		return 0
+	}
+	return Kind(Word(r.Mem, offset) >> kindShift)
+}
+
+// Limit makes the run end at the given offset in the segment, if it reaches further.
+func (r *Run) Limit(offset int) { r.Mem = r.Mem[:min(max(offset-r.Base, 0), len(r.Mem))] }
 
 // A Witness tells whether verified bytes have since been cut from their file. A cut leaves zeros up
 // to the end of its page and faults after that, so it is enough to watch the last byte that is not zero.
@@ -80,14 +100,11 @@ func (r *Run) takePortable(at *Place, msgs []Message) int {
 			}
 			msg.Data, batch = data, rest
 		} else {
-			if p.Offset+FrameHeaderSize > len(r.Mem) {
+			if r.KindAt(p.Offset) != KindMessage {
 				break
 			}
-			w := Word(r.Mem, p.Offset)
-			if Kind(w>>kindShift) != KindMessage {
-				break
-			}
-			b, err := r.Header.verify(r.Mem, p.Offset, index, w)
+			w := Word(r.Mem, p.Offset-r.Base)
+			b, err := r.Header.verify(r.Mem, p.Offset-r.Base, index, w)
 			if err != nil {
 				break
 			}

@@ -38,6 +38,8 @@ type Segment struct {
 	shares  int             // readers beyond the first
 	sized   bool            // the file was long enough when a frame was first missed
 	origins []layout.Origin // of the messages before EpochFirst
+
+	dropAtClose bool // a Pager wants the file out of the page cache
 }
 
 // Open reads the header and mark of the open file f, and owns it from then on, also after an error. It does not map it.
@@ -59,7 +61,7 @@ func Open(f *sys.File, name roll.Name, anyNumber bool) (s *Segment, err error) {
 
 // MapFrames maps the segment for reading.
 func (s *Segment) MapFrames() error {
-	if err := s.Map(s.Capacity, false); err != nil {
+	if err := s.MapToRead(s.Capacity); err != nil {
 		return err
 	}
 	var f layout.Frame
@@ -115,8 +117,25 @@ func (s *Segment) readHead(anyNumber bool) error {
 // Close closes the segment once all who share it have.
 func (s *Segment) Close() {
 	if s.shares--; s.shares < 0 {
-		s.File.Close()
+		s.closeFile()
 	}
+}
+
+// Leave is Close for a reader that goes on in the next segment. The last Close of a deleted file
+// frees its pages and disk blocks. That takes milliseconds for a large one, so another goroutine does it.
+func (s *Segment) Leave() {
+	if s.shares == 0 && s.Size > PagerStep && s.Deleted() {
+		go s.closeFile()
+	} else {
+		s.Close()
+	}
+}
+
+func (s *Segment) closeFile() {
+	if s.dropAtClose {
+		s.DropCache(0, s.Capacity)
+	}
+	s.File.Close()
 }
 
 // Marked reports whether the segment has a durable mark, which means that all earlier ones are durable.
@@ -139,9 +158,24 @@ func (s *Segment) Durable(offset int) bool {
 	return offset < s.Mark.End() || s.Whole
 }
 
+// window returns the part of the segment that is in memory around the frame at offset, and the offset at which that part starts.
+// Every read of a frame goes through it.
+func (s *Segment) window(int) (mem []byte, base int, err error) { return s.Mem, 0, nil }
+
+// Run returns the fast path for the frames from p on, starting at the message with index next.
+func (s *Segment) Run(p layout.Place, next uint64) layout.Run {
+	run := layout.Run{Next: next, Header: &s.Header, Epoch: s.OriginOf(next).Epoch}
+	run.Mem, run.Base, _ = s.window(p.Offset) // after an error the run is empty, and Read reports it
+	return run
+}
+
 // Read verifies the frame at p and makes f describe it, or says why there is no sound one.
 func (s *Segment) Read(p layout.Place, f *layout.Frame) (why error) {
-	if err := sys.Guard(func() { why = f.Read(&s.Header, s.Mem, p) }); err != nil {
+	run := layout.Run{Header: &s.Header}
+	if run.Mem, run.Base, why = s.window(p.Offset); why != nil {
+		return why
+	}
+	if err := sys.Guard(func() { why = run.Read(p, f) }); err != nil {
 		return err
 	}
 	return why
@@ -244,8 +278,14 @@ func (s *Segment) Damage(p layout.Place, reason string) *core.DamageError {
 
 // EntryAt returns entry i of the index, if it holds a place.
 func (s *Segment) EntryAt(i int) (p layout.Place, ok bool) {
-	_ = sys.Guard(func() { p, _ = s.Entry(s.Mem, i) })
+	p, _ = s.CheckEntry(i)
 	return p, p.Offset != 0
+}
+
+// CheckEntry returns entry i of the index: the zero Place if it is blank, and false too if it is not sound.
+func (s *Segment) CheckEntry(i int) (p layout.Place, sound bool) {
+	_ = sys.Guard(func() { p, sound = s.Entry(s.Mem, i) })
+	return p, sound
 }
 
 // Deleted reports whether the file has no name left.

@@ -26,7 +26,8 @@ func (s *Segment) SkimStride(f *layout.Frame) layout.Place {
 	if f.Kind != layout.KindMessage || p.Offset >= end {
 		return p
 	}
-	run := layout.Run{Mem: s.Mem[:min(end, len(s.Mem))], Next: p.Index, Header: &s.Header}
+	run := s.Run(p, p.Index)
+	run.Limit(end)
 	return Skim(run, p, func(layout.Place) bool { return true })
 }
 

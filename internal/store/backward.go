@@ -64,7 +64,7 @@ func (b *backward) findGroups() error {
 		return err
 	}
 	defer c.mu.Unlock()
-	from, err := c.dir.Approach(AtIndex(b.end-1), c.nearest(m))
+	from, err := c.dir.seekCoarse(AtIndex(b.end-1), c.nearest(m))
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -42,6 +43,7 @@ type Cursor struct {
 
 	mu      sync.Mutex // keeps the slow paths apart from Close and PlaceAfter
 	dir     *Dir
+	pager   segment.Pager
 	options CursorOptions
 	pending error // what the next read must report before any message
 
@@ -57,7 +59,9 @@ const checkInterval = time.Second
 // NewCursor returns a cursor that takes over d. It must be moved somewhere before it can read.
 func (d *Dir) NewCursor(options CursorOptions) *Cursor {
 	c := &Cursor{dir: d, options: options}
+	c.checkDue.Store(true)
 	c.checkTimer = time.AfterFunc(checkInterval, func() { c.checkDue.Store(true) })
+	c.checkTimer.Stop()
 	c.sleeper.init(d, options)
 	return c
 }
@@ -186,6 +190,7 @@ func (c *Cursor) fillSlowly() (bool, error) {
 		}
 		return false, err
 	}
+	c.pager.Reached(c.reader.Seg, c.reader.At.Offset)
 	n, err := c.reader.takeSlowly(c.group[:c.pace.groupSize()])
 	c.setGroup(n)
 	if n == 0 && err == nil && c.checkDue.Load() {

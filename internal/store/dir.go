@@ -151,3 +151,8 @@ func IsDamage(err error) bool {
 
 // unreadable reports whether err speaks of one segment that is gone or has no sound header.
 func unreadable(err error) bool { return IsDamage(err) || errors.Is(err, fs.ErrNotExist) }
+
+func exists(path string) bool {
+	_, err := sys.Stat(path)
+	return err == nil
+}

@@ -3,7 +3,6 @@ package store
 import (
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/segment"
-	"github.com/chronq/chronq/internal/sys"
 )
 
 // indexCheck compares a segment's index with its frames, as far as they are durable.
@@ -20,12 +19,11 @@ func (x *indexCheck) check(f *layout.Frame) error {
 		return nil
 	}
 	for ; x.next <= f.Offset/layout.Stride; x.next++ {
-		var want, got layout.Place
+		var want layout.Place
 		if x.next == f.Offset/layout.Stride {
 			want = f.Place
 		}
-		sound := false
-		_ = sys.Guard(func() { got, sound = s.Entry(s.Mem, x.next) })
+		got, sound := s.CheckEntry(x.next)
 		wrong := !sound || got != want
 		if wrong && !x.failing {
 			if err := x.scan.report(s, layout.EntryOffset(x.next), "an index entry is wrong; moves are slower, and no message is lost"); err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -35,15 +36,39 @@ func newMessageReader(r Reader, next uint64) messageReader {
 	return messageReader{Reader: r, run: layout.Run{Next: next}}
 }
 
-// take is the fast path. It fills group from the current batch, or from the frames of one message that come next,
+// take is the fast path. It fills group from one batch, or from the frames of one message that come next,
 // and returns how many it took. It needs no lock. When it takes none, takeSlowly has to find out why.
 func (m *messageReader) take(group []Message) (n int) {
-	m.groupBatch = nil
-	if m.run.Next < m.At.Index {
-		m.groupBatch = m.run.Batch
-	}
-	_ = sys.Guard(func() { n = m.run.Take(&m.At, group) }) // takeSlowly meets the same fault, and reports it
+	_ = sys.Guard(func() { // takeSlowly meets the same fault, and reports it
+		m.groupBatch = nil
+		if m.run.Next == m.At.Index {
+			if kind := m.run.KindAt(m.At.Offset); kind != layout.KindMessage && (kind == 0 || !m.takeBatch()) {
+				return
+			}
+		}
+		if m.run.Next < m.At.Index {
+			m.groupBatch = m.run.Batch
+		}
+		n = m.run.Take(&m.At, group)
+	})
 	return n
+}
+
+// takeBatch opens the next frame, if that is a sound batch. The caller guards against faults.
+func (m *messageReader) takeBatch() bool {
+	var f layout.Frame
+	if m.run.Read(m.At, &f) != nil || f.Kind != layout.KindBatch {
+		return false
+	}
+	m.At, m.batchOffset = f.After(), f.Offset
+	m.run.Open(f.Body, 0)
+	return true
+}
+
+// resetRun starts a fast path at the reader's place. It ends at the Pager's next step, so that the slow path gets a turn there.
+func (m *messageReader) resetRun() {
+	m.run = m.fastPath(m.run.Next)
+	m.run.Limit(m.At.Offset&^(segment.PagerStep-1) + segment.PagerStep + layout.Stride)
 }
 
 // takeSlowly deals with whatever take stopped at: a batch, a gap, the end of a segment, or damage.
@@ -63,14 +88,14 @@ func (m *messageReader) takeSlowly(group []Message) (int, error) {
 			continue
 		} else if !ok {
 			if m.run.Next == m.At.Index {
-				m.run = m.Run(m.run.Next)
+				m.resetRun()
 			}
 			return 0, err
 		}
 		if m.At = f.After(); m.run.Next >= m.At.Index { // the frame holds nothing from run.Next on
 			continue
 		}
-		m.run = m.Run(m.run.Next)
+		m.resetRun()
 		switch f.Kind {
 		case layout.KindGap:
 			return 0, m.skipGap(true)

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
@@ -24,6 +25,7 @@ func (c *Cursor) move(find func(near *Reader, pending *error) (Reader, uint64, e
 	c.reader.Close()
 	c.reader, c.pending, c.pace = newMessageReader(r, next), pending, pace{}
 	c.setGroup(0)
+	c.pager.Jumped()
 	return nil
 }
 
@@ -38,13 +40,41 @@ func (c *Cursor) MoveToStart() error {
 	})
 }
 
-// MoveToGoal moves to the goal, or to the end of the queue if that comes first.
-func (c *Cursor) MoveToGoal(g Goal) error {
-	g.DurableOnly = c.options.DurableOnly
+// MoveToEnd skips every message that the cursor could read now.
+func (c *Cursor) MoveToEnd() error {
 	return c.move(func(near *Reader, _ *error) (Reader, uint64, error) {
-		r, err := c.dir.Seek(g, near)
+		r, err := c.dir.Seek(c.end(), near)
 		return r, r.At.Index, err
 	})
+}
+
+func (c *Cursor) end() Goal {
+	if c.options.DurableOnly {
+		return DurableEnd
+	}
+	return End
+}
+
+// MoveToTime moves to where Dir.SeekTime says.
+func (c *Cursor) MoveToTime(t time.Time) error {
+	return c.move(func(near *Reader, _ *error) (Reader, uint64, error) {
+		r, err := c.dir.SeekTime(t, c.options.DurableOnly, near)
+		return r, r.At.Index, err
+	})
+}
+
+// TimesInOrder reports whether the times of the queue's messages never go back.
+func (c *Cursor) TimesInOrder() (inOrder bool, err error) {
+	if err := c.lock(); err != nil {
+		return false, err
+	}
+	defer c.mu.Unlock()
+	err = c.dir.retryIfTrimmed(func() error {
+		stretches, err := c.dir.stretches()
+		inOrder = len(stretches) == 1
+		return err
+	})
+	return inOrder, err
 }
 
 // MoveToIndex moves to an index that the queue has or had, or to the next one to come.
@@ -65,6 +95,35 @@ func (c *Cursor) Resume(epoch, next uint64) error {
 		}
 		return r, kept, err
 	})
+}
+
+// MoveAfter is Resume behind the message with that epoch and index. It refuses a position that is not one of this queue.
+func (c *Cursor) MoveAfter(epoch, index uint64) error {
+	if err := c.lock(); err != nil {
+		return err
+	}
+	// A later epoch may have written that index again, after a power cut. An earlier one cannot have.
+	actual, known := c.epochOf(index)
+	c.mu.Unlock()
+	if known && actual < epoch {
+		return otherQueueError(epoch, index, c.dir)
+	}
+	return c.Resume(epoch, index+1)
+}
+
+// epochOf returns the epoch of the message with that index, if the queue has it. The caller holds mu.
+func (c *Cursor) epochOf(index uint64) (epoch uint64, known bool) {
+	if s := c.reader.Seg; index >= min(s.First, s.EpochFirst) && index < c.passed() {
+		return s.OriginOf(index).Epoch, true
+	}
+	// The probe shares no segment, because the fast path may be reading the cursor's own. After an error the epoch is just not known.
+	var probe messageReader
+	defer probe.Close()
+	msg, _ := probe.seekMessage(c.dir, index, index+1, &Reader{})
+	if msg == nil {
+		return 0, false
+	}
+	return msg.Epoch, true
 }
 
 // Search moves to the first message for which before is false, or to the end if there is none.
@@ -109,27 +168,30 @@ func (c *Cursor) bounds() (first, next uint64, err error) {
 
 // endIndex returns the index at which the queue ends for this cursor. The caller holds mu.
 func (c *Cursor) endIndex() (uint64, error) {
-	g := End
-	g.DurableOnly = c.options.DurableOnly
-	end, err := c.dir.Seek(g, &c.reader.Reader)
+	end, err := c.dir.Seek(c.end(), &c.reader.Reader)
 	defer end.Close()
 	return end.At.Index, err
 }
 
-// firstFrom moves probe to the first message whose index is from low up to high, and returns it. It returns nil if there is none.
+// firstFrom is probe.seekMessage under the lock.
 func (c *Cursor) firstFrom(low, high uint64, probe *messageReader) (*Message, error) {
 	if err := c.lock(); err != nil {
 		return nil, err
 	}
 	defer c.mu.Unlock()
-	r, err := c.dir.SeekIndex(low, c.nearest(probe))
+	return probe.seekMessage(c.dir, low, high, c.nearest(probe))
+}
+
+// seekMessage moves m past the first message whose index is from low up to high, and returns it. It returns nil if there is none.
+func (m *messageReader) seekMessage(d *Dir, low, high uint64, near *Reader) (*Message, error) {
+	r, err := d.SeekIndex(low, near)
 	if err != nil {
 		return nil, err
 	}
-	probe.Close()
-	*probe = newMessageReader(r, low)
-	for msgs := make([]Message, 1); probe.run.Next < high; {
-		n, err := probe.takeSlowly(msgs)
+	m.Close()
+	*m = newMessageReader(r, low)
+	for msgs := make([]Message, 1); m.run.Next < high; {
+		n, err := m.takeSlowly(msgs)
 		if n > 0 {
 			return &msgs[0], nil
 		} else if !errors.As(err, new(*core.GapError)) {
@@ -177,8 +239,12 @@ func (c *Cursor) PlaceOfStart() (Saved, error) {
 // PlaceAfter returns the place after a message that the cursor has passed, to be saved. Any goroutine may call it.
 func (c *Cursor) PlaceAfter(epoch, index uint64) (Saved, error) {
 	return c.place(func() (Saved, error) {
-		if next := c.passed(); index >= next || epoch > c.reader.Seg.Epoch {
+		if next := c.passed(); index >= next {
 			return Saved{}, fmt.Errorf("position %d:%d is %w: the tailer is at index %d", epoch, index, core.ErrOutOfRange, next)
+		}
+		actual, known := c.epochOf(index)
+		if s := c.reader.Seg; known && actual != epoch || epoch > s.Epoch || !layout.EpochBelongs(epoch, s.Queue) {
+			return Saved{}, otherQueueError(epoch, index, c.dir)
 		}
 		return Saved{Epoch: epoch, Next: index + 1}, nil
 	})

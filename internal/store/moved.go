@@ -61,7 +61,7 @@ func (r *Reader) explain(err error) error {
 		return err
 	}
 	s := r.Seg
-	if moved, _ := s.Moved(); !moved {
+	if !moved(s) {
 		return err
 	}
 	now := &Dir{Path: r.dir.Path} // with nothing remembered
@@ -72,9 +72,19 @@ func (r *Reader) explain(err error) error {
 		return err
 	}
 	if h, headErr := now.header(names[0]); headErr == nil && h.Queue != s.Queue {
-		return fmt.Errorf("%w at %q any more: it was %s, and another has taken its place", core.ErrNoQueue, now.Path, fate(s))
+		return replacedError(now.Path, s)
 	}
 	return err
+}
+
+func replacedError(path string, s *segment.Segment) error {
+	return fmt.Errorf("%w at %q any more: it was %s, and another has taken its place", core.ErrNoQueue, path, fate(s))
+}
+
+// moved reports whether s is known to be no longer at its path.
+func moved(s *segment.Segment) bool {
+	moved, _ := s.Moved()
+	return moved
 }
 
 // noQueue reports whether err says that a directory is missing, or holds no segment.

@@ -2,18 +2,23 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 
+	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/roll"
 )
 
 // Resume returns a reader at the place whose next index was next in the given epoch, and that index.
-// The index is lower if the queue has lost its end since, for then later indexes name other messages.
+// The index is lower if the queue has lost its end since, because later indexes name other messages.
 func (d *Dir) Resume(epoch, next uint64, near *Reader) (Reader, uint64, error) {
 	r, kept, err := d.reach(next, near)
-	if err != nil || r.Seg.Epoch <= epoch {
+	if err == nil && !layout.EpochBelongs(epoch, r.Seg.Queue) {
+		r.Close()
+		return Reader{}, 0, otherQueueError(epoch, max(next, 1)-1, d)
+	} else if err != nil || r.Seg.Epoch <= epoch {
 		return r, kept, err
 	}
 	later, err := d.laterEpochFirst(epoch, r.Seg)
@@ -25,6 +30,10 @@ func (d *Dir) Resume(epoch, next uint64, near *Reader) (Reader, uint64, error) {
 		return Reader{}, 0, err
 	}
 	return d.reach(later, &r)
+}
+
+func otherQueueError(epoch, index uint64, d *Dir) error {
+	return fmt.Errorf("position %d:%d is %w: it names a message of another queue than %q, or of another copy of it", epoch, index, core.ErrOutOfRange, d.Path)
 }
 
 // laterEpochFirst returns the index at which the first epoch after the given one began. The segment s is of such an epoch.

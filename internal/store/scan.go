@@ -35,9 +35,10 @@ type Scan struct {
 	ctx         context.Context
 	dir         *Dir
 	done, total int64
-	last        *segment.Segment  // the latest that could be read; closed
+	last        *segment.Segment  // the latest that could be read
+	link        linkState         // what its end frame says
 	open        *core.DamageError // damage whose end is not known yet
-	tornRoll    bool              // the next segment may be torn without that being damage
+	pager       segment.Pager
 }
 
 // Run scans the queue.
@@ -54,7 +55,8 @@ func (c *Scan) Run(ctx context.Context, d *Dir) error {
 	if err != nil {
 		return err
 	}
-	c.ctx, c.dir, c.total = ctx, d, total
+	c.ctx, c.dir, c.total, c.link = ctx, d, total, linkNone
+	defer c.setLast(nil)
 	for i, more := 0, true; more && i < len(names); i++ {
 		if err := c.progress(0); err != nil {
 			return err
@@ -107,40 +109,36 @@ func (c *Scan) tell(damage *core.DamageError) error {
 	return c.OnDamage(damage)
 }
 
-// segment scans one segment, and reports whether the queue goes on after it.
+func (c *Scan) setLast(s *segment.Segment) {
+	if c.last != nil {
+		c.last.Close()
+	}
+	c.last = s
+}
+
+// segment scans one segment, and reports whether the queue goes on after it. If whole is set, a later segment has a mark.
 func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error) {
 	s, err := c.dir.openMapped(name)
-	damage, damaged := errors.AsType[*core.DamageError](err)
+	damage, unreadable := errors.AsType[*core.DamageError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist): // trimmed just now
 		return true, nil
-	case damaged && c.tornRoll && !whole:
+	case unreadable && (crossing{link: c.link, next: nextUnreadable}).decide() == endsHere:
 		return false, nil
-	case damaged:
-		if s, err = c.dir.salvage(name), nil; s == nil {
+	case unreadable:
+		if s = c.dir.salvage(name); s == nil {
 			return true, c.lose(damage)
 		}
 	case err != nil:
 		return false, err
 	}
-	defer s.Close()
-	s.LaterMarked, s.Whole = nil, whole || damaged && !s.Marked()
-
-	if p := c.last; p != nil {
-		reason := mismatch(p, c.Next, &s.Header)
-		switch {
-		case c.tornRoll && s.Number != p.Number+1 && !whole && !s.Marked():
-			return false, nil
-		case reason != "" && (s.Queue != p.Queue || s.First < c.Next || s.Epoch < p.Epoch):
-			return true, c.lose(&core.DamageError{File: s.Path(), Reason: reason})
-		case c.open != nil:
-		case reason != "":
-			err = c.lose(&core.DamageError{File: s.Path(), Reason: reason})
-		case s.Number != p.Number+1 && exists(p.Path()): // else trim has overtaken the scan
-			err = c.lose(&core.DamageError{File: s.Path(), Reason: fmt.Sprintf("the segments between number %d and this one are missing", p.Number)})
-		}
+	s.LaterMarked, s.Whole = nil, whole || unreadable && !s.Marked()
+	if enter, more, err := c.cross(s); !enter || err != nil {
+		s.Close()
+		return more, err
 	}
-	if err = errors.Join(err, c.resume(s.First)); err == nil {
+	c.setLast(s)
+	if err = c.resume(s.First); err == nil {
 		err = c.head(s, damage)
 	}
 	if err == nil && c.OnSegment != nil {
@@ -149,27 +147,41 @@ func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error
 	if err != nil {
 		return false, err
 	}
-	c.last, c.Segments = s, c.Segments+1
+	c.Segments++
 	end, ended, err := c.frames(s)
-	if err != nil {
-		return false, err
+	if c.link = linkNone; err != nil || !ended {
+		return c.open != nil, err
 	}
-	c.tornRoll = ended && end.Link.Follows && !s.Durable(end.Offset)
-	if ended && newest {
-		next, _, err := c.dir.successor(s, &end)
-		if damage, ok := errors.AsType[*core.DamageError](err); ok {
-			return false, c.lose(damage)
-		} else if next != nil { // begun since the scan was
-			next.Close()
-		}
-		return false, err
+	if c.link = linkOf(s, &end); !newest {
+		return true, nil
 	}
-	return ended || c.open != nil, nil
+	next, _, err := c.dir.successor(s, &end)
+	if damage, ok := errors.AsType[*core.DamageError](err); ok {
+		return false, c.lose(damage)
+	} else if next != nil { // begun since the scan was
+		next.Close()
+	}
+	return false, err
 }
 
-func exists(path string) bool {
-	_, err := sys.Stat(path)
-	return err == nil
+// cross notes any damage between the last segment and s. It reports whether to scan s and, if not, whether to go on behind it.
+func (c *Scan) cross(s *segment.Segment) (enter, more bool, err error) {
+	if c.last == nil {
+		return true, true, nil
+	}
+	facts := newCrossing(c.last, c.Next, c.link, s)
+	reason := mismatch(c.last, c.Next, s)
+	switch verdict := facts.decide(); {
+	case verdict == endsHere:
+		return false, false, nil
+	case facts.next == nextForeign:
+		return false, true, c.lose(&core.DamageError{File: s.Path(), Reason: reason})
+	case verdict == goesOn, c.open != nil, facts.gone: // damage explains a gap, and so does a trim that overtook the scan
+		return true, true, nil
+	case verdict == goesOnAfterGap:
+		reason = fmt.Sprintf("the segments between number %d and this one are missing", c.last.Number)
+	}
+	return true, true, c.lose(&core.DamageError{File: s.Path(), Reason: reason})
 }
 
 // head reports damage to the header, its copy and the marks, none of which costs a message here.
@@ -196,6 +208,7 @@ func (c *Scan) head(s *segment.Segment, damage *core.DamageError) error {
 func (c *Scan) frames(s *segment.Segment) (f layout.Frame, ended bool, err error) {
 	index := indexCheck{scan: c, seg: s}
 	for p, reported := s.Start(), 0; ; {
+		c.pager.Reached(s, p.Offset)
 		var ok bool
 		if ok, err = s.FrameAt(p, &f); ok && f.Kind == layout.KindBatch && !addsUp(&f) {
 			err = s.Damage(p, layout.ErrBody.Error())

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
@@ -15,30 +14,28 @@ import (
 type Goal struct {
 	Index       uint64
 	Time        int64
-	DurableOnly bool // or to the durable mark, if that comes first
+	Setbacks    uint32 // a time counts only in segments with this many; those with fewer are earlier, and those with more are later
+	DurableOnly bool   // stop at the durable mark, if that comes first
 }
 
 // AtIndex is the goal of the frame that holds index.
-func AtIndex(index uint64) Goal { return Goal{Index: index, Time: math.MaxInt64} }
-
-// AtTime is the goal of the first frame at or after a time.
-func AtTime(t time.Time) Goal { return Goal{Index: math.MaxUint64, Time: layout.Nanos(t)} }
+func AtIndex(index uint64) Goal { return Goal{Index: index, Setbacks: math.MaxUint32} }
 
 // The goals of the oldest frame, of the end of the queue, and of its durable mark.
 var (
 	Start, End = Goal{Index: math.MaxUint64, Time: math.MinInt64}, AtIndex(math.MaxUint64)
-	DurableEnd = Goal{Index: End.Index, Time: End.Time, DurableOnly: true}
+	DurableEnd = Goal{Index: End.Index, Setbacks: End.Setbacks, DurableOnly: true}
 )
 
-// allows reports whether every frame before the place p is one to skip.
-func (g Goal) allows(p layout.Place) bool {
-	return p.Index <= g.Index && p.Time < g.Time
+// allows reports whether every frame before the place p, in the segment with header h, is one to skip.
+func (g Goal) allows(h *layout.Header, p layout.Place) bool {
+	return p.Index <= g.Index && (h.Setbacks < g.Setbacks || h.Setbacks == g.Setbacks && p.Time < g.Time)
 }
 
 // Seek returns a reader at the goal, or at the end of the queue if that comes first.
 // It shares the segment of near, which may be the zero Reader, when that is the one.
 func (d *Dir) Seek(g Goal, near *Reader) (Reader, error) {
-	r, err := d.Approach(g, near)
+	r, err := d.seekCoarse(g, near)
 	if err != nil || g == Start {
 		return r, err
 	}
@@ -95,14 +92,14 @@ func (d *Dir) reach(index uint64, near *Reader) (Reader, uint64, error) {
 func (r *Reader) skip(g Goal) error {
 	for {
 		s := r.Seg
-		r.At = segment.Skim(r.Run(r.At.Index), r.At, func(p layout.Place) bool { return g.allows(p) })
+		r.At = segment.Skim(r.fastPath(r.At.Index), r.At, func(p layout.Place) bool { return g.allows(&s.Header, p) })
 		s.Walked = max(s.Walked, r.At.Offset)
 		if r.At.Index >= g.Index {
 			return nil // what lies there is for the next read to find
 		}
 		var f layout.Frame
 		ok, err := r.Peek(&f)
-		if !ok || !g.allows(f.After()) {
+		if !ok || !g.allows(&r.Seg.Header, f.After()) {
 			r.before = ok
 			return err
 		}

@@ -83,7 +83,7 @@ func (c *Cursor) look(spin bool) (bool, error) {
 
 // spin watches the next frame's word for a moment, and reports whether it is set.
 func (c *Cursor) spin() (set bool) {
-	mem, offset := c.reader.run.Mem, c.reader.At.Offset
+	mem, offset := c.reader.run.Mem, c.reader.At.Offset-c.reader.run.Base
 	if offset+layout.FrameHeaderSize > len(mem) || c.closed.Load() {
 		return false
 	}

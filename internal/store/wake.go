@@ -67,13 +67,12 @@ func UnsharedWakeWord() WakeWord { return WakeWord{new(uint32)} }
 // Armed reports whether a tailer has asked to be woken. The caller guards against faults.
 func (w WakeWord) Armed() bool { return atomic.LoadUint32(w.word)&1 != 0 }
 
-// Wake wakes the tailers that sleep on the word, if there are any.
+// Wake wakes the tailers that sleep on the word, if there are any. Each word has one waker at a time.
 func (w WakeWord) Wake() {
-	_ = sys.Guard(func() {
-		if v := atomic.LoadUint32(w.word); v&1 != 0 && atomic.CompareAndSwapUint32(w.word, v, v+1) {
-			sys.FutexWake(w.word)
-		}
-	})
+	armed := false
+	if _ = sys.Guard(func() { armed = w.Armed() }); armed {
+		sys.FutexAddOneAndWake(w.word)
+	}
 }
 
 // arm asks to be woken, and returns the value that the word keeps until then.

@@ -17,10 +17,11 @@ const HugePage = 2 << 20
 type File struct {
 	Mem []byte // the mapping, from Map until Close
 
-	fd     int
-	file   *os.File // owns fd
-	path   atomic.Pointer[string]
-	locked bool
+	fd       int
+	file     *os.File // owns fd
+	path     atomic.Pointer[string]
+	locked   bool
+	readOnly bool // MapToRead made the mapping
 }
 
 // Open opens a file or directory to read.
@@ -70,7 +71,9 @@ func (f *File) Rename(path string) error {
 
 // Close unmaps, unlocks and closes. Syncs report what goes wrong with writes, so it has no error.
 func (f *File) Close() {
-	if mem := mmap.MMap(f.Mem); mem != nil {
+	if f.readOnly {
+		f.unmapRead()
+	} else if mem := mmap.MMap(f.Mem); mem != nil {
 		_ = mem.Unmap()
 	}
 	if f.locked { // a child between fork and exec shares the lock, and closing would leave it there

@@ -8,26 +8,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MapToRead maps the first n bytes of the file read-only. They may reach past its end. The caller ends the mapping with Unmap.
+// MapToRead maps the first n bytes of the file into Mem, read-only. They may reach past its end.
 //
 // Left to itself, the kernel gives a new mapping the addresses of the one that was just unmapped. A slice that a caller kept too long
 // would then show another message. So each mapping asks for the next addresses of a large range, and such a slice faults instead.
 // The addresses come round again after 20 TiB of mappings, which is over 80,000 segments of 256 MiB.
-func (f *File) MapToRead(n int) (mem []byte, err error) {
-	err = f.call(OpMap, 0, n, func() error {
+func (f *File) MapToRead(n int) error {
+	return f.call(OpMap, 0, n, func() error {
 		p, err := unix.MmapPtr(f.fd, 0, freshAddress(n), uintptr(n), unix.PROT_READ, unix.MAP_SHARED)
 		if err == nil {
-			mem = unsafe.Slice((*byte)(p), n)
+			f.Mem, f.readOnly = unsafe.Slice((*byte)(p), n), true
 		}
 		return err
 	})
-	return mem, err
 }
 
-// Unmap ends a mapping that MapToRead made.
-func Unmap(mem []byte) {
-	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(mem)), uintptr(len(mem))) // it fails only for a wrong address
-}
+// unmapRead ends the mapping that MapToRead made. It can fail only for a wrong address.
+func (f *File) unmapRead() { _ = unix.MunmapPtr(unsafe.Pointer(&f.Mem[0]), uintptr(len(f.Mem))) }
 
 var addressesUsed atomic.Uint64
 

@@ -10,7 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const futexWaitBitset, futexWakeBitset = 9, 10
+const (
+	futexWakeOp, futexWaitBitset, futexWakeBitset = 5, 9, 10
+
+	// An operation of FUTEX_WAKE_OP is encoded as operator<<28 | operand<<12 | condition. It wakes
+	// more waiters if the old value meets the condition, and this one asks for the value -1.
+	wakeNobodyElse = 0xfff
+)
 
 // FutexWaitTagged sleeps while *word is value. It returns after FutexWake, after a FutexWakeTagged
 // whose tag shares a bit with this one, after a signal, or after the timeout.
@@ -38,14 +44,32 @@ func identify(fd int, path string) (fileID, error) {
 // FutexSetLowBit sets the lowest bit of *word, atomically. The kernel does the store, so the page fault that it may take,
 // which lasts for as long as a file system is frozen, does not hold up Go's garbage collector.
 func FutexSetLowBit(word *uint32) error {
-	const futexWakeOp = 5
-	const orOneAndWakeNobody = 2<<28 | 1<<12 | 0<<24 | 0xfff // the last two: wake only if the old value was -1
-	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&unusedFutex)), futexWakeOp, 0, 0, uintptr(unsafe.Pointer(word)), orOneAndWakeNobody)
+	const orOne = 2<<28 | 1<<12 | wakeNobodyElse
+	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&unusedFutex)), futexWakeOp, 0, 0, uintptr(unsafe.Pointer(word)), orOne)
 	if errno != 0 {
 		return errno
 	}
 	return nil
 }
 
+// FutexAddOneAndWake adds one to *word and wakes all who wait on it, in any process. As in FutexSetLowBit, the kernel does the store.
+func FutexAddOneAndWake(word *uint32) {
+	const addOne = 1<<28 | 1<<12 | wakeNobodyElse
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWakeOp, math.MaxInt32, 0, uintptr(unsafe.Pointer(word)), addOne)
+}
+
 // unusedFutex is for the argument of FUTEX_WAKE_OP that names whom to wake.
 var unusedFutex uint32
+
+// ReadInHugePages makes a fault in a part of mem read a whole huge page from the disk, and start on the next one.
+func ReadInHugePages(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_HUGEPAGE) }
+
+// UnmapPages takes the pages in a part of a file's mapping out of the page table. Touching one maps it again.
+func UnmapPages(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_DONTNEED) }
+
+// BytesReadFromDisk returns how much this process has had read from block devices, or 0 if the kernel does not count that.
+func BytesReadFromDisk() int {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // it fails only for wrong arguments
+	return int(usage.Inblock) * 512
+}

@@ -17,3 +17,15 @@ func identify(fd int, path string) (fileID, error) { return identifyByStat(fd, p
 
 // FutexSetLowBit is not needed where tailers poll.
 func FutexSetLowBit(*uint32) error { return errors.ErrUnsupported }
+
+// ReadInHugePages is advice that only Linux takes.
+func ReadInHugePages([]byte, int, int) {}
+
+// UnmapPages leaves the pages mapped, since no appender drops them on this system.
+func UnmapPages([]byte, int, int) {}
+
+// BytesReadFromDisk has no portable way to know.
+func BytesReadFromDisk() int { return 0 }
+
+// FutexAddOneAndWake has nobody to wake.
+func FutexAddOneAndWake(*uint32) {}

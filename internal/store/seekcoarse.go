@@ -2,8 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
@@ -11,14 +9,13 @@ import (
 	"github.com/chronq/chronq/roll"
 )
 
-// Approach is Seek without the last walk: it stops at the nearest place that the headers and the index offer.
-func (d *Dir) Approach(g Goal, near *Reader) (Reader, error) {
-	s, err := d.enter(g, near.Seg)
-	// Trim may delete what was just listed. Each try starts from a newer listing.
-	for try := 0; errors.Is(err, fs.ErrNotExist) && try < 100; try++ {
-		d.forget()
-		s, err = d.enter(g, near.Seg)
-	}
+// seekCoarse is Seek without the last walk: it stops at the nearest place that the headers and the index offer.
+func (d *Dir) seekCoarse(g Goal, near *Reader) (Reader, error) {
+	var s *segment.Segment
+	err := d.retryIfTrimmed(func() (err error) {
+		s, err = d.findSegment(g, near.Seg)
+		return err
+	})
 	if err != nil {
 		return Reader{}, err
 	}
@@ -26,18 +23,18 @@ func (d *Dir) Approach(g Goal, near *Reader) (Reader, error) {
 	if s == near.Seg {
 		s.Walked = max(s.Walked, near.At.Offset)
 	}
-	return Reader{Seg: s, At: approach(s, g), dir: d, durableOnly: g.DurableOnly}, nil
+	return Reader{Seg: s, At: findPlace(s, g), dir: d, durableOnly: g.DurableOnly}, nil
 }
 
-// enter opens the last segment that starts at or before the goal and does not lie beyond a torn tail.
-func (d *Dir) enter(g Goal, current *segment.Segment) (*segment.Segment, error) {
+// findSegment opens the last segment that starts at or before the goal and does not lie beyond a torn tail. It shares current if that is the one.
+func (d *Dir) findSegment(g Goal, current *segment.Segment) (*segment.Segment, error) {
 	names, err := d.segmentsFor(g)
 	if err != nil {
 		return nil, err
 	}
 	i := 0
 	if g != Start {
-		if i, err = d.search(names, func(h *layout.Header) bool { return g.allows(h.Start()) }); err != nil {
+		if i, err = d.search(names, func(h *layout.Header) bool { return g.allows(h, h.Start()) }); err != nil {
 			return nil, err
 		}
 	}
@@ -46,20 +43,25 @@ func (d *Dir) enter(g Goal, current *segment.Segment) (*segment.Segment, error) 
 			current.Share()
 			return current, nil
 		}
+		c := crossing{link: linkUnread, next: nextUnreadable, adjacent: true}
 		s, err := d.openMapped(names[i])
-		if damage, ok := errors.AsType[*core.DamageError](err); ok && i == 0 {
-			damage.Next = d.firstAfter(names[0].Number)
-		}
+		damage, unreadable := errors.AsType[*core.DamageError](err)
 		switch {
-		case IsDamage(err) && i > 0: // the walk will judge it
+		case unreadable && i == 0:
+			damage.Next = d.firstAfter(names[0].Number)
+			return nil, err
+		case unreadable:
 		case err != nil:
 			return nil, err
-		case current != nil && s.Queue != current.Queue && current.Deleted():
+		case current != nil && s.Queue != current.Queue && moved(current):
 			s.Close()
-			return nil, fmt.Errorf("%w at %q any more: another has taken its place", core.ErrNoQueue, d.Path)
-		case i == 0 || s.Marked() || !g.DurableOnly && s.Live():
-			return s, nil
+			return nil, replacedError(d.Path, current)
 		default:
+			c.next, c.trusted = nextFits, i == 0 || s.Marked() || !g.DurableOnly && s.Live()
+		}
+		if c.decide() == goesOn {
+			return s, nil
+		} else if s != nil {
 			s.Close()
 		}
 	}
@@ -68,7 +70,7 @@ func (d *Dir) enter(g Goal, current *segment.Segment) (*segment.Segment, error) 
 // segmentsFor is Segments, but spares a look at the directory when newer segments cannot matter. Deleted ones show when opened.
 func (d *Dir) segmentsFor(g Goal) ([]roll.Name, error) {
 	if l := &d.listing; !l.cutStart && len(l.names) > 0 && g != Start {
-		if h, known := d.headers[l.names[len(l.names)-1]]; known && !g.allows(h.Start()) {
+		if h, known := d.headers[l.names[len(l.names)-1]]; known && !g.allows(&h, h.Start()) {
 			return l.names, nil
 		}
 	}
@@ -88,13 +90,13 @@ func (d *Dir) search(names []roll.Name, early func(*layout.Header) bool) (found 
 	return found, err
 }
 
-// approach returns the last known place in s that the goal allows.
-func approach(s *segment.Segment, g Goal) layout.Place {
+// findPlace returns the last known place in s that the goal allows.
+func findPlace(s *segment.Segment, g Goal) layout.Place {
 	if !s.Mark.Sealed {
 		s.ReloadMark()
 	}
 	best, trusted := s.Start(), s.Mark.Offset
-	if s.Marked() && g.allows(s.Mark.Place) {
+	if s.Marked() && g.allows(&s.Header, s.Mark.Place) {
 		best = s.Mark.Place
 		if s.Mark.Sealed || g.DurableOnly {
 			return best
@@ -110,7 +112,7 @@ func approach(s *segment.Segment, g Goal) layout.Place {
 	}
 	lastWhere(layout.Entries(trusted), func(i int) (yes, known bool) {
 		p, ok := s.EntryAt(i)
-		if yes = ok && p.Offset < trusted && g.allows(p); yes && p.Offset > best.Offset {
+		if yes = ok && p.Offset < trusted && g.allows(&s.Header, p); yes && p.Offset > best.Offset {
 			best = p
 		}
 		return yes, ok
