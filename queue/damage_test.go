@@ -249,6 +249,7 @@ func TestASegmentCopiedTooEarlyIsDamageNotTheEnd(t *testing.T) {
 	dir := t.TempDir()
 	a := testq.Appender(t, dir, small)
 	testq.Fill(t, a, 10)
+	require.NoError(t, a.Sync())
 	first := testq.Segments(t, dir)[0]
 	early := contents(t, dir)[first]
 	testq.Fill(t, a, 200)

@@ -67,3 +67,11 @@ func EachChange(b []byte, visit func(name, value []byte, remove bool)) bool {
 	}
 	return len(b) == 0
 }
+
+// StoredLength returns the length of the frame's body as its word gives it, which includes any changes.
+func (f *Frame) StoredLength() int {
+	if f.Changes == nil {
+		return len(f.Body)
+	}
+	return CheckpointBodySize(len(f.Body)-countSize, len(f.Changes))
+}

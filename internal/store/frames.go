@@ -24,7 +24,7 @@ type FrameInfo struct {
 func (d *Dir) EachFrame(visit func(FrameInfo, *core.DamageError) error) error {
 	scan := Scan{
 		OnFrame: func(s *segment.Segment, f *layout.Frame) error {
-			return visit(FrameInfo{s.Path(), int64(f.Offset), f.Kind.String(), len(f.Body), f.Checksum, f.Index, f.Count, time.Unix(0, f.Time)}, nil)
+			return visit(FrameInfo{s.Path(), int64(f.Offset), f.Kind.String(), f.StoredLength(), f.Checksum, f.Index, f.Count, time.Unix(0, f.Time)}, nil)
 		},
 		OnDamage: func(e *core.DamageError) error { return visit(FrameInfo{}, e) },
 	}
