@@ -123,6 +123,9 @@ func Open(dir string, opts ...Option) (*Appender, error) {
 	if o.retention.Enabled() {
 		a.workers.Go(a.retain)
 	}
+	if o.compress {
+		a.workers.Go(a.compressInBackground)
+	}
 	return a, nil
 }
 
@@ -195,7 +198,7 @@ func (a *Appender) Close() (err error) {
 }
 
 func (a *Appender) close() error {
-	if a.retention.Enabled() { // a long trim must not put off the sync
+	if a.retention.Enabled() || a.compress { // a long trim or compression must not put off the sync
 		_ = a.Sync() // a failure is kept, and reported below
 	}
 	a.lock.Lock()

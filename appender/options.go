@@ -28,6 +28,8 @@ type options struct {
 	cycle         roll.Cycle
 	now           func() time.Time
 	retention     roll.Retention
+	compress      bool
+	compressAfter time.Duration
 	syncMode      syncMode
 	syncInterval  time.Duration
 	pageCache     int
@@ -50,6 +52,8 @@ func newOptions(opts []Option) (options, error) {
 		return o, fmt.Errorf("segment size of %d bytes: it must be from 4 KiB to 1 GiB", o.segmentSize)
 	case o.pageCache < 16<<20:
 		return o, fmt.Errorf("page cache of %d bytes: it must be at least 16 MiB", o.pageCache)
+	case o.compressAfter < 0:
+		return o, fmt.Errorf("compression after %v: the age must not be negative", o.compressAfter)
 	case o.syncInterval <= 0:
 		return o, fmt.Errorf("sync interval of %v: it must be above zero", o.syncInterval)
 	case o.modeSet && (o.mode&0o600 != 0o600 || o.mode&^0o666 != 0):

@@ -46,6 +46,7 @@ func newRootCommand() *cobra.Command {
 		newTopCommand(),
 		newTailersCommand(),
 		newTrimCommand(),
+		newCompressCommand(),
 		newVerifyCommand(),
 		newRepairCommand(),
 		newForwardCommand(),

@@ -40,7 +40,7 @@ func sumWords(seed uint32, b []byte) uint32 {
 }
 
 func takeTuned(r *Run, at *Place, msgs []Message) int {
-	if !hasCRC || r.Header.V1 || r.Header.Compressed || at.Time < 0 {
+	if !hasCRC || r.Header.V1 || r.Header.Compressed && r.Next >= at.Index || at.Time < 0 {
 		return 0
 	}
 	return takeShort(r, at, msgs)

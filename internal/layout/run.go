@@ -79,6 +79,9 @@ func (r *Run) Take(at *Place, msgs []Message) int {
 	if r.Next < at.Index && !r.Witness.Intact() {
 		return 0
 	}
+	if r.Header.Compressed && r.Next == at.Index {
+		return r.takeFromBlock(at, msgs)
+	}
 	if n := takeTuned(r, at, msgs); n > 0 {
 		return n
 	}

@@ -25,6 +25,9 @@ func Salvage(f *sys.File, name roll.Name, anyNumber bool) *Segment {
 
 // Behind returns the first place after the damaged one at which frames go on.
 func (s *Segment) Behind(p layout.Place) (next layout.Place, ok bool) {
+	if s.Compressed {
+		return s.blockAfter(p)
+	}
 	belowMark := p.Offset < s.Mark.Offset
 	size := s.Capacity
 	if belowMark { // what lies above the mark counts only if it follows on from there

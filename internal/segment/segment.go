@@ -38,6 +38,7 @@ type Segment struct {
 	shares  int             // readers beyond the first
 	sized   bool            // the file was long enough when a frame was first missed
 	origins []layout.Origin // of the messages before EpochFirst
+	blocks  blocks          // of a compressed segment
 
 	dropAtClose bool // a Pager wants the file out of the page cache
 }
@@ -61,7 +62,11 @@ func Open(f *sys.File, name roll.Name, anyNumber bool) (s *Segment, err error) {
 
 // MapFrames maps the segment for reading.
 func (s *Segment) MapFrames() error {
-	if err := s.MapToRead(s.Capacity); err != nil {
+	if s.Compressed {
+		if err := s.openBlocks(); err != nil {
+			return err
+		}
+	} else if err := s.MapToRead(s.Capacity); err != nil {
 		return err
 	}
 	var f layout.Frame
@@ -108,7 +113,7 @@ func (s *Segment) readHead(anyNumber bool) error {
 	case s.Number != s.Name.Number && !anyNumber:
 		return &core.DamageError{File: s.Path(), Reason: fmt.Sprintf("its header says that it is segment %d", s.Number)}
 	}
-	if s.Mark, s.slot, s.BadMarks = s.ParseMark(head); s.BadMarks == 2 {
+	if s.Mark, s.slot, s.BadMarks = s.ParseMark(head); s.BadMarks == 2 || s.Compressed && !s.Mark.Sealed {
 		return s.Damage(layout.Place{Offset: layout.MarkOffset(0), Index: s.First}, "both durable marks fail their checksums")
 	}
 	return nil
@@ -159,13 +164,19 @@ func (s *Segment) Durable(offset int) bool {
 }
 
 // window returns the part of the segment that is in memory around the frame at offset, and the offset at which that part starts.
-// Every read of a frame goes through it.
-func (s *Segment) window(int) (mem []byte, base int, err error) { return s.Mem, 0, nil }
+func (s *Segment) window(offset int) (mem []byte, base int, err error) {
+	if s.Compressed {
+		return s.blockAt(offset)
+	}
+	return s.Mem, 0, nil
+}
 
 // Run returns the fast path for the frames from p on, starting at the message with index next.
 func (s *Segment) Run(p layout.Place, next uint64) layout.Run {
 	run := layout.Run{Next: next, Header: &s.Header, Epoch: s.OriginOf(next).Epoch}
-	run.Mem, run.Base, _ = s.window(p.Offset) // after an error the run is empty, and Read reports it
+	if run.Mem = s.Mem; s.Compressed {
+		run.Mem, run.Base = s.decodedAt(p.Offset)
+	}
 	return run
 }
 
@@ -248,7 +259,7 @@ func (s *Segment) EndsAt(offset int) bool {
 // Shrunk reports whether the file is now shorter than it has been.
 func (s *Segment) Shrunk(st sys.Status) bool {
 	s.Size = max(s.Size, st.Size)
-	return st.Size < max(s.Size, s.Mark.End())
+	return st.Size < max(s.Size, s.FileOffset(s.Mark.End()))
 }
 
 // CutShort is the reason for damage in a file that has shrunk.
@@ -258,6 +269,9 @@ const CutShort = "the file was cut short"
 func (s *Segment) Damage(p layout.Place, reason string) *core.DamageError {
 	e := &core.DamageError{File: s.Path(), Offset: int64(p.Offset), First: p.Index, Next: max(p.Index, s.Mark.Index), Reason: reason}
 	if s.Mem == nil {
+		return e
+	} else if s.Compressed {
+		s.blockDamage(p, e)
 		return e
 	}
 	size := s.Size
@@ -284,6 +298,9 @@ func (s *Segment) EntryAt(i int) (p layout.Place, ok bool) {
 
 // CheckEntry returns entry i of the index: the zero Place if it is blank, and false too if it is not sound.
 func (s *Segment) CheckEntry(i int) (p layout.Place, sound bool) {
+	if s.Compressed {
+		return s.blockAtStride(i), true
+	}
 	_ = sys.Guard(func() { p, sound = s.Entry(s.Mem, i) })
 	return p, sound
 }
@@ -297,6 +314,9 @@ func (s *Segment) Deleted() bool {
 // Live reports whether the appender that began the segment still holds it and has written to it.
 // Then no power cut has come between, and all before it is whole.
 func (s *Segment) Live() bool {
+	if s.Compressed {
+		return false
+	}
 	written := false
 	_ = sys.Guard(func() { written = layout.Word(s.Mem, s.Start().Offset) != 0 })
 	return written && s.LockedByOther()

@@ -15,6 +15,9 @@ type indexCheck struct {
 
 func (x *indexCheck) check(f *layout.Frame) error {
 	s := x.seg
+	if s.Compressed {
+		return x.checkTables(f)
+	}
 	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.Whole {
 		return nil
 	}
@@ -33,4 +36,18 @@ func (x *indexCheck) check(f *layout.Frame) error {
 		x.failing = wrong
 	}
 	return nil
+}
+
+// checkTables checks, at the end frame, the tables that a compressed segment has in place of an index.
+func (x *indexCheck) checkTables(f *layout.Frame) error {
+	if f.Kind != layout.KindEnd {
+		return nil
+	}
+	damaged, err := x.seg.CheckTables()
+	for _, offset := range damaged {
+		if err == nil {
+			err = x.scan.report(x.seg, offset, "a copy of the table of compressed blocks is damaged; no message is lost")
+		}
+	}
+	return err
 }

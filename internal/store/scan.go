@@ -234,7 +234,7 @@ func (c *Scan) frames(s *segment.Segment) (f layout.Frame, ended bool, err error
 		}
 		if p = c.count(s, &f); err == nil && p.Offset-reported > progressStep {
 			reported = p.Offset
-			err = c.progress(p.Offset)
+			err = c.progress(s.FileOffset(p.Offset))
 		}
 		if c.Next = p.Index; err != nil || f.Kind == layout.KindEnd {
 			return f, err == nil, err

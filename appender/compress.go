@@ -1,0 +1,54 @@
+package appender
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/chronq/chronq/internal/store"
+)
+
+// WithCompressAfter has the appender compress each finished segment in the background, once its newest message is older than age.
+// Zero means as soon as it is finished. By default nothing is compressed. queue.Compress says what that does.
+// It takes up to one core while it works, and Close waits for the segment that it is working on.
+func WithCompressAfter(age time.Duration) Option {
+	return func(o *options) { o.compress, o.compressAfter = true, age }
+}
+
+// compressInBackground looks for segments to compress from time to time, since they also become old enough while nothing happens.
+func (a *Appender) compressInBackground() {
+	const shortestPause, longestPause = time.Second, time.Minute
+	var compressor store.Compressor
+	logged := ""
+	for {
+		request := store.CompressRequest{Stop: a.stop}
+		if a.compressAfter > 0 {
+			request.Before = a.clock.now().Add(-a.compressAfter)
+		}
+		start := time.Now()
+		done, err := compressor.Run(context.Background(), a.dir.View(), request)
+		pause := shortestPause
+		if len(done.Files) == 0 && len(done.Unchanged) == 0 { // looking in vain, or failing, takes at most a thousandth of the time
+			pause = min(max(pause, 1000*time.Since(start)), longestPause)
+		}
+		if err != nil && fmt.Sprint(causeOf(err)) != logged {
+			a.log().Error("chronq cannot compress a segment", "queue", a.dir.Path, "error", err)
+		}
+		logged = fmt.Sprint(causeOf(err))
+		select {
+		case <-a.stop:
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// causeOf leaves the name of a temporary file out of err, since it differs at each try.
+func causeOf(err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return failed.Err
+	}
+	return err
+}

@@ -1,0 +1,64 @@
+package appender_test
+
+import (
+	"log/slog"
+	"os"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
+	"github.com/chronq/chronq/internal/testq"
+)
+
+func isCompressed(path string) bool {
+	b, _ := os.ReadFile(path)
+	h, _ := layout.ParseHeader(b)
+	return h.Compressed
+}
+
+func TestCompressAfterWaitsForTheAgeAndOutlastsAFullDisk(t *testing.T) {
+	var full atomic.Bool
+	full.Store(true)
+	defer sys.Intercept(func(c sys.Call, do func() error) error {
+		if full.Load() && c.Op == sys.OpWrite && strings.Contains(c.Path, "tmp-compress") {
+			return syscall.ENOSPC
+		}
+		return do()
+	})()
+	dir, clock, log := testq.Dir(t), testq.NewClock(time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC)), new(testq.Buffer)
+	a := testq.Appender(t, dir, appender.WithCompressAfter(time.Hour), appender.WithClock(clock.Now), appender.WithLogger(slog.New(slog.NewTextHandler(log, nil))))
+	for range 2 {
+		testq.Fill(t, a, 1000)
+		require.NoError(t, a.Roll())
+		clock.Add(40 * time.Minute)
+	}
+	require.NoError(t, a.Sync())
+	files := testq.Segments(t, dir)
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "no space left") }, 3*time.Minute, 10*time.Millisecond)
+	full.Store(false)
+	require.Eventually(t, func() bool { return isCompressed(files[0]) }, 3*time.Minute, 10*time.Millisecond)
+	testq.Fill(t, a, 1)
+	require.NoError(t, a.Close())
+	require.False(t, isCompressed(files[1]))
+	testq.Expect(t, testq.Tailer(t, dir), 0, 2001)
+}
+
+func TestAShortRunCompressesOneSegmentAndTheDefaultNone(t *testing.T) {
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 10_000)
+	testq.Write(t, dir, 1)
+	first := testq.Segments(t, dir)[0]
+	require.False(t, isCompressed(first))
+	testq.Write(t, dir, 1, appender.WithCompressAfter(0))
+	require.True(t, isCompressed(first))
+
+	_, err := appender.Open(dir, appender.WithCompressAfter(-time.Second))
+	require.ErrorContains(t, err, "negative")
+}
