@@ -23,7 +23,7 @@ func Fixed[T any](tag uint16, name string) *Type[T] {
 	layout := &fixedLayout{}
 	t := newType[T](tag, name, Layout{Encoding: EncodingFixed, Fields: describeStruct(goType, goType.String())})
 	layout.add(goType, 0)
-	layout.plain = layout.size == int(goType.Size()) && len(layout.bools) == 0
+	layout.plain = layout.size == int(goType.Size()) && len(layout.bools) == 0 && layout.size > 0
 	t.fixed = layout
 	return t
 }

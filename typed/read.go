@@ -3,6 +3,7 @@ package typed
 import (
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
@@ -16,12 +17,21 @@ type Handler struct {
 
 // On has a Reader decode the messages of type t, and call handle with each.
 func On[T any](t *Type[T], handle func(msg tailer.Message, v T) error) Handler {
-	return Handler{&t.description, func(msg tailer.Message) error {
+	decodeAndHandle := func(msg tailer.Message) error {
 		var v T
 		if err := t.decode(msg.Data[HeaderSize:], &v); err != nil {
 			return fmt.Errorf("index %d: %w", msg.Index, err)
 		}
 		return handle(msg, v)
+	}
+	if t.fixed == nil || !t.fixed.plain {
+		return Handler{&t.description, decodeAndHandle}
+	}
+	return Handler{&t.description, func(msg tailer.Message) error {
+		if len(msg.Data) != HeaderSize+int(unsafe.Sizeof(*new(T))) {
+			return decodeAndHandle(msg) // for its error
+		}
+		return handle(msg, *(*T)(unsafe.Pointer(&msg.Data[HeaderSize])))
 	}}
 }
 

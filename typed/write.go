@@ -2,7 +2,9 @@ package typed
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
+	"unsafe"
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/stage"
@@ -25,6 +27,13 @@ func NewWriter[T any](a *appender.Appender, t *Type[T]) (*Writer[T], error) {
 
 // Append encodes v straight into the queue's mapping, publishes it and returns its index.
 func (w *Writer[T]) Append(v T) (index uint64, err error) {
+	if t := w.t; t.fixed != nil && t.fixed.plain {
+		return w.appender.AppendInPlace(HeaderSize+int(unsafe.Sizeof(v)), func(window []byte) (int, error) {
+			binary.LittleEndian.PutUint32(window, t.header)
+			*(*T)(unsafe.Pointer(&window[HeaderSize])) = v
+			return len(window), nil
+		})
+	}
 	return w.appender.AppendInPlace(w.t.maxSize(&v), func(window []byte) (int, error) { return w.t.encode(window, &v) })
 }
 

@@ -38,7 +38,7 @@ func startChronicle() (*chronicle, error) {
 	for _, pkg := range []string{"api", "code", "file", "main", "util"} {
 		library.Options = append(library.Options, "--add-opens=jdk.compiler/com.sun.tools.javac."+pkg+"=ALL-UNNAMED")
 	}
-	program, err := java.Compile(context.Background(), library, sources, "ChronicleStage")
+	program, err := java.Compile(context.Background(), library, sources, "peer.ChronicleStage")
 	if err != nil {
 		return nil, fmt.Errorf("%w (-java=false leaves Chronicle Queue out)", err)
 	}

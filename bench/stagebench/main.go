@@ -15,8 +15,9 @@ import (
 
 var (
 	parent   = flag.String("dir", os.TempDir(), "where to make the queues")
-	rounds   = flag.Int("rounds", 5, "runs of each contender")
-	count    = flag.Int("n", 3_000_000, "messages in a run of the rows rate and typed")
+	rounds   = flag.Int("rounds", 3, "how often each contender gets a turn")
+	runsEach = flag.Int("runs", 3, "timed runs in each turn")
+	count    = flag.Int("n", 2_000_000, "messages in a run of the rows rate and typed")
 	rowNames = flag.String("rows", "rate,hop,typed", "the rows to measure")
 	withJava = flag.Bool("java", true, "also measure Chronicle Queue, which needs a JDK and Maven")
 )
@@ -65,18 +66,16 @@ func run() (err error) {
 
 func (r row) measure() error {
 	runs := make([][][]float64, len(r.contenders))
-	for round := range 1 + *rounds {
+	for range *rounds {
 		for i, c := range r.contenders {
-			dir, err := os.MkdirTemp(*parent, "stagebench-")
-			if err != nil {
-				return err
-			}
-			figures, err := c.run(dir)
-			if err := errors.Join(err, os.RemoveAll(dir)); err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-			if round > 0 { // the first round warms up
-				runs[i] = append(runs[i], figures)
+			// The first run warms up the JVM, and frees memory for the later ones: a virtual machine is slow to supply pages that it has not used lately.
+			for run := range 1 + *runsEach {
+				figures, err := c.runOnce()
+				if err != nil {
+					return fmt.Errorf("%s: %w", c.name, err)
+				} else if run > 0 {
+					runs[i] = append(runs[i], figures)
+				}
 			}
 		}
 	}
@@ -87,6 +86,15 @@ func (r row) measure() error {
 		}
 	}
 	return nil
+}
+
+func (c contender) runOnce() ([]float64, error) {
+	dir, err := os.MkdirTemp(*parent, "stagebench-")
+	if err != nil {
+		return nil, err
+	}
+	figures, err := c.run(dir)
+	return figures, errors.Join(err, os.RemoveAll(dir))
 }
 
 func median(runs [][]float64, figure int) float64 {

@@ -1,3 +1,5 @@
+package peer; // Chronicle cannot generate a method writer for an interface without a package
+
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import net.openhft.chronicle.bytes.Bytes;
@@ -6,6 +8,7 @@ import net.openhft.chronicle.bytes.BytesOut;
 import net.openhft.chronicle.bytes.BytesStore;
 import net.openhft.chronicle.bytes.MethodId;
 import net.openhft.chronicle.bytes.MethodReader;
+import net.openhft.chronicle.core.Jvm;
 import net.openhft.chronicle.core.io.BackgroundResourceReleaser;
 import net.openhft.chronicle.queue.ChronicleQueue;
 import net.openhft.chronicle.queue.ExcerptAppender;
@@ -19,6 +22,7 @@ public final class ChronicleStage {
     private static final int MESSAGE_SIZE = 64;
 
     public static void main(String[] args) throws Exception {
+        Jvm.setWarnExceptionHandler((logger, message, thrown) -> System.err.println(message + ": " + thrown));
         BufferedReader jobs = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = jobs.readLine()) != null; ) {
             String[] job = line.split(" ", 3);
