@@ -9,7 +9,7 @@ import (
 // little ahead. So the tailer knows when each later message is due.
 const (
 	startLayout = "phase starts at " + time.RFC3339Nano
-	lead        = 100 * time.Millisecond
+	startDelay  = 100 * time.Millisecond
 	interval    = time.Microsecond // between paced messages
 )
 

@@ -8,10 +8,11 @@ import (
 	"unsafe"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/roll"
 )
 
 func produce(ctx context.Context, dir string, p plan) error {
-	a, err := appender.Open(dir)
+	a, err := appender.Open(dir, appender.WithRetention(roll.Retention{Consumed: true}))
 	if err != nil {
 		return err
 	}
@@ -24,11 +25,11 @@ func produce(ctx context.Context, dir string, p plan) error {
 
 // send appends one phase: a message each interval, or with no interval all at once.
 func send(ctx context.Context, a *appender.Appender, count int, interval time.Duration) error {
-	start := time.Now().Add(lead)
+	start := time.Now().Add(startDelay)
 	if _, err := a.Append(start.AppendFormat(nil, startLayout)); err != nil {
 		return err
 	}
-	time.Sleep(lead * 9 / 10) // and spin for the rest, since a sleep may overrun
+	time.Sleep(startDelay * 9 / 10) // and spin for the rest, since a sleep may overrun
 
 	for b := new(batcher); b.sent < count && ctx.Err() == nil; {
 		elapsed := time.Since(start)

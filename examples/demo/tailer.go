@@ -12,6 +12,8 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
+const commitEvery = 1 << 20
+
 func tail(ctx context.Context, out io.Writer, dir string, p plan) (err error) {
 	t, err := tailer.Open(dir, tailer.Named("demo"), tailer.WaitForQueue(ctx))
 	if err != nil {
@@ -36,8 +38,16 @@ func showRate(ctx context.Context, out io.Writer, t *tailer.Tailer, count int) e
 		if err := readOrder(ctx, t, n); err != nil {
 			return err
 		}
+		if n%commitEvery == 0 {
+			if err := t.Commit(); err != nil {
+				return err
+			}
+		}
 	}
 	elapsed := time.Since(start)
+	if err := t.Commit(); err != nil {
+		return err
+	}
 	rate := float64(count) / elapsed.Seconds() / 1e6
 	fmt.Fprintf(out, "rate     %d messages at full speed in %v: %.1f million a second, %.0f MB/s\n",
 		count, elapsed.Round(time.Millisecond), rate, rate*float64(len(order(0))))
