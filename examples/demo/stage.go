@@ -9,7 +9,6 @@ import (
 	"io"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/stage"
