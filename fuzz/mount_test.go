@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -38,7 +39,7 @@ func withOwnMounts(t *testing.T, body func(t *testing.T)) {
 		t.Skipf("mounting is not allowed here, and this test needs root: %v: %s", err, out)
 	}
 	cmd := exec.Command("unshare", "-m", "--propagation", "private", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$",
-		fmt.Sprint("-seed=", *firstSeed), fmt.Sprint("-realcuts=", *realCuts), "-test.timeout="+flag.Lookup("test.timeout").Value.String())
+		fmt.Sprint("-seed=", *firstSeed), fmt.Sprint("-realcuts=", *realCuts), fmt.Sprint("-soak=", *soakTime), "-test.timeout="+flag.Lookup("test.timeout").Value.String())
 	cmd.Env = append(os.Environ(), outerVariable+"="+namespace)
 	out, err := cmd.CombinedOutput()
 	indented := "| " + strings.ReplaceAll(string(out), "\n", "\n| ")
@@ -53,6 +54,7 @@ type mount struct {
 	t     *testing.T
 	point string
 	image string // "" for a tmpfs
+	kind string // of the image
 }
 
 func newMount(t *testing.T) *mount {
@@ -69,25 +71,75 @@ func newTmpfs(t *testing.T, size int) *mount {
 	return m
 }
 
-func newExt4(t *testing.T, size int) *mount {
+func newExt4(t *testing.T, size int64) *mount {
+	return newImage(t, "ext4", size, "-b", "4096", "-m", "0", "-J", "size=4", "-E", "lazy_itable_init=0,lazy_journal_init=0")
+}
+
+// These two have the least size that their mkfs accepts.
+func newXFS(t *testing.T) *mount   { return newImage(t, "xfs", 300<<20, "-m", "reflink=1") }
+func newBtrfs(t *testing.T) *mount { return newImage(t, "btrfs", 256<<20) }
+
+// newImage makes a file system in a file, and mounts it on a loop device.
+func newImage(t *testing.T, kind string, size int64, mkfsFlags ...string) *mount {
 	m := newMount(t)
-	m.image = m.point + ".ext4"
-	out, err := exec.Command("mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-J", "size=4", m.image, fmt.Sprint(size>>10, "k")).CombinedOutput()
+	m.kind, m.image = kind, m.point+"."+kind
+	if size > 128<<20 { // too much for memory
+		m.image = filepath.Join(t.TempDir(), kind)
+	}
+	require.NoError(t, errors.Join(os.WriteFile(m.image, nil, 0o600), os.Truncate(m.image, size)))
+	out, err := exec.Command("mkfs."+kind, append(mkfsFlags, "-q", m.image)...).CombinedOutput()
 	if errors.Is(err, exec.ErrNotFound) {
-		t.Skip("mkfs.ext4 is not installed")
+		t.Skipf("mkfs.%s is not installed", kind)
 	}
 	require.NoError(t, err, "%s", out)
 	if err := m.attach(); err != nil {
-		t.Skipf("an ext4 image cannot be mounted on a loop device here: %v", err)
+		t.Skipf("an image of %s cannot be mounted on a loop device here: %v", kind, err)
 	}
 	return m
 }
 
 func (m *mount) attach() error {
-	if out, err := exec.Command("mount", "-t", "ext4", "-o", "loop", m.image, m.point).CombinedOutput(); err != nil {
+	if out, err := exec.Command("mount", "-t", m.kind, "-o", "loop", m.image, m.point).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}
 	return nil
+}
+
+// newBindFS shows a directory through a FUSE mount of its own.
+func newBindFS(t *testing.T, dir string, flags ...string) *mount {
+	m := newMount(t)
+	if out, err := exec.Command("bindfs", append(flags, dir, m.point)...).CombinedOutput(); err != nil {
+		t.Skipf("bindfs cannot mount here: %v: %s", err, out)
+	}
+	return m
+}
+
+// openToAll lets every user reach the mount and write in it.
+func (m *mount) openToAll() *mount {
+	require.NoError(m.t, errors.Join(os.Chmod(filepath.Dir(m.point), 0o755), os.Chmod(m.point, 0o777)))
+	return m
+}
+
+// written returns how many bytes the loop device has been given to write.
+func (m *mount) written() int64 {
+	var st unix.Stat_t
+	require.NoError(m.t, unix.Stat(m.point, &st))
+	text, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(st.Dev), unix.Minor(st.Dev)))
+	require.NoError(m.t, err)
+	sectors, err := strconv.ParseInt(strings.Fields(string(text))[6], 10, 64)
+	require.NoError(m.t, err)
+	return sectors * 512
+}
+
+// diskUse returns the disk space of all that is under dir, as du counts it.
+func diskUse(dir string) (total int64) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { // files come and go meanwhile
+		if u, err := sys.UsageOf(path); err == nil {
+			total += u.Bytes
+		}
+		return nil
+	})
+	return total
 }
 
 // openOwn opens the mount point, but only if it leads to an ext4 on the loop device of this test's image.

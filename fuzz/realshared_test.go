@@ -1,0 +1,89 @@
+//go:build faults && linux
+
+package fuzz
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
+	"github.com/chronq/chronq/tailer"
+)
+
+func TestRealFUSEMountsShareOneAppender(t *testing.T) {
+	withOwnMounts(t, func(t *testing.T) {
+		for name, flags := range map[string][]string{"with locks": {"--multithreaded", "--enable-lock-forwarding"}, "without": nil} {
+			t.Run(name, func(t *testing.T) {
+				below := newTmpfs(t, 16<<20)
+				one, other := newBindFS(t, below.point, flags...), newBindFS(t, below.point, flags...)
+				a := testq.Appender(t, one.dir())
+				testq.Fill(t, a, 100)
+				for _, dir := range []string{other.dir(), below.dir()} {
+					_, err := appender.Open(dir)
+					require.ErrorIs(t, err, queue.ErrLocked)
+				}
+				require.NoError(t, a.Close())
+				testq.Write(t, other.dir(), 100)
+				testq.Write(t, below.dir(), 100)
+				requireHolds(t, below.dir(), 0, 300)
+			})
+		}
+	})
+}
+
+// On these file systems, a write to a block that the file already has may need a new one.
+func TestRealCopyOnWriteOnAFullDisk(t *testing.T) {
+	withOwnMounts(t, func(t *testing.T) {
+		for _, c := range []struct {
+			name    string
+			mount   func(*testing.T) *mount
+			reflink bool
+		}{{"btrfs", newBtrfs, false}, {"btrfs after a copy", newBtrfs, true}, {"xfs", newXFS, false}, {"xfs after a copy", newXFS, true}} {
+			t.Run(c.name, func(t *testing.T) {
+				m := c.mount(t)
+				a := testq.Appender(t, m.dir())
+				r := testq.Tailer(t, m.dir(), tailer.Named("billing"))
+				testq.Fill(t, a, 1000)
+				require.NoError(t, a.Sync())
+				if c.reflink {
+					out, err := exec.Command("cp", "-r", "--reflink=always", m.dir(), m.dir()+".copy").CombinedOutput()
+					if err != nil { // btrfs shares blocks only between files that agree on copy-on-write
+						out, err = exec.Command("btrfs", "subvolume", "snapshot", m.point, m.dir()+".snapshot").CombinedOutput()
+					}
+					require.NoError(t, err, "%s", out)
+				}
+				m.fillUp()
+				next := appendUntilFull(t, a)
+				require.Equal(t, next, appendUntilFull(t, a))
+				testq.Expect(t, r, 0, next)
+				testq.ExpectEnd(t, r)
+				for _, err := range []error{a.Sync(), r.Commit()} {
+					if err != nil && c.reflink {
+						require.ErrorIs(t, err, unix.ENOSPC)
+						require.NotErrorIs(t, err, queue.ErrFailed)
+					} else {
+						require.NoError(t, err)
+					}
+				}
+
+				require.NoError(t, os.Remove(filepath.Join(m.point, "ballast")))
+				m.commit()
+				testq.Fill(t, a, 10000)
+				require.NoError(t, r.Commit())
+				require.NoError(t, a.Close())
+				require.NoError(t, r.Close())
+				m.restart(true)
+				requireHolds(t, m.dir(), 0, next+10000)
+				requireHolds(t, m.dir(), next, next+10000, tailer.Named("billing"))
+				testq.ExpectSound(t, m.dir())
+			})
+		}
+	})
+}
