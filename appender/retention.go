@@ -17,9 +17,10 @@ type retainer struct {
 	wakeup chan struct{}
 
 	// A roll may go on without waiting for a trim while ended, plus what the new segment needs, is at most allowed.
-	ended    atomic.Int64 // the sizes of all the segments that this appender has ended
-	allowed  atomic.Int64 // set by each trim
-	headroom atomic.Int64 // how far below the size limit a trim leaves the finished segments
+	live     atomic.Uint64 // the number of the segment being written, or 0 before there is one
+	ended    atomic.Int64  // the sizes of all the segments that this appender has ended
+	allowed  atomic.Int64  // set by each trim
+	headroom atomic.Int64  // how far below the size limit a trim leaves the finished segments
 
 	// trimming is full during a trim, whose goroutine must not append, and so must not log either.
 	// It is no mutex because a trim may sleep, and waiting for a mutex stops the clock of testing/synctest.
@@ -50,7 +51,7 @@ func (a *Appender) retain() {
 		start := time.Now()
 		pause := time.Second
 		a.rollForAge()
-		if t := a.trim(true); !t.Freed() { // an idle appender spends at most a thousandth of its time looking
+		if t := a.trim(store.TrimRequest{}); !t.Freed() { // an idle appender spends at most a thousandth of its time looking
 			pause = min(max(pause, 1000*time.Since(start)), a.longestPause())
 		}
 		a.logTrims()
@@ -63,16 +64,14 @@ func (a *Appender) retain() {
 	}
 }
 
-// trim applies the limits once. With writing, the last segment is this appender's own.
-func (a *Appender) trim(writing bool) store.Trimmed {
+// trim applies the limits once. The request need only say what the caller knows of a full disk.
+func (a *Appender) trim(request store.TrimRequest) store.Trimmed {
 	r := &a.retainer
 	r.lock()
 	defer r.unlock()
 	ended := r.ended.Load() // read first, so that a roll during the trim is counted twice rather than not at all
-	request := store.TrimRequest{Keep: a.retention, Now: r.ages.now(), Age: r.ages.of, NoWait: true, Writing: writing}
-	if writing {
-		request.Headroom = r.headroom.Load()
-	}
+	request.Live, request.Headroom = r.live.Load(), r.headroom.Load()
+	request.Keep, request.Now, request.Age, request.NoWait = a.retention, r.ages.now(), r.ages.of, true
 	t, err := a.dir.View().Trim(request)
 	// A tailer that opens has the lock for a moment. Another process that trims has it for longer, and does our work.
 	for try := 0; try < 100 && errors.Is(err, core.ErrLocked); try++ {
@@ -80,7 +79,7 @@ func (a *Appender) trim(writing bool) store.Trimmed {
 		t, err = a.dir.View().Trim(request)
 	}
 	room := a.retention.MaxBytes - t.Finished
-	if err != nil || len(t.HeldBy) > 0 && !a.retention.Force {
+	if err != nil || t.Unmet != "" || len(t.HeldBy) > 0 && !a.retention.Force {
 		// Waiting for the next trim would not help, so rolls do that only if it falls far behind.
 		room = max(room, 4*request.Headroom)
 	}
@@ -96,7 +95,7 @@ func (a *Appender) trim(writing bool) store.Trimmed {
 func (a *Appender) trimAtClose() {
 	if a.retention.Enabled() {
 		a.retainer.headroom.Store(0)
-		a.trim(true)
+		a.trim(store.TrimRequest{})
 		a.logTrims()
 	}
 }
@@ -106,6 +105,9 @@ func (r *retainer) note(t store.Trimmed, err error, forced bool) {
 	r.reportMu.Lock()
 	defer r.reportMu.Unlock()
 	r.report.err = err
+	if err == nil && t.Unmet != "" {
+		r.report.err = errors.New(t.Unmet)
+	}
 	switch {
 	case !forced:
 		r.report.heldBy = t.HeldBy

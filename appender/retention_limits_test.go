@@ -14,6 +14,7 @@ import (
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
 )
 
@@ -159,4 +160,19 @@ func TestAJumpOfTheSystemsClockChangesNoAge(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAMessageFromTheFutureDoesNotStopAnAgeLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := testq.QuickDir(t)
+		testq.Write(t, dir, 1, appender.WithClock(func() time.Time { return time.Now().Add(year) }))
+		testq.Write(t, dir, 1)
+		time.Sleep(50 * time.Minute)
+		trimmed, err := queue.Trim(dir, roll.Retention{MaxAge: time.Hour})
+		require.NoError(t, err)
+		assert.Zero(t, trimmed.Next)
+		time.Sleep(20 * time.Minute)
+		testq.Write(t, dir, 1, maxAge(time.Hour))
+		assert.EqualValues(t, 2, testq.Info(t, dir).First)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/store"
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -54,6 +55,7 @@ func (a *Appender) spaceToGoOn(capacity int) int64 {
 func (a *Appender) afterRoll(endedBytes int) error {
 	r, limit := &a.retainer, a.retention.MaxBytes
 	defer r.wake()
+	r.live.Store(a.segment.Number)
 	if limit == 0 {
 		return nil
 	}
@@ -64,14 +66,14 @@ func (a *Appender) afterRoll(endedBytes int) error {
 	if fits() {
 		return nil
 	}
-	if a.trim(true); fits() {
+	if a.trim(store.TrimRequest{}); fits() {
 		return nil
 	}
 	// Only durable segments can be deleted.
 	if err := a.requestSync().Wait(); err != nil {
 		return err
 	}
-	a.trim(true)
+	a.trim(store.TrimRequest{})
 	return nil
 }
 
@@ -79,32 +81,43 @@ func (a *Appender) afterRoll(endedBytes int) error {
 func (a *Appender) startWithRoom(start func() error) error {
 	err := start()
 	for errors.Is(err, syscall.ENOSPC) && a.retention.Enabled() {
-		if t := a.trim(false); !t.Freed() {
+		if t := a.trim(store.TrimRequest{DiskFull: true}); !t.Freed() {
 			break
 		}
 		err = start()
 	}
-	if err == nil && a.retention.MaxAge > 0 {
+	if err != nil {
+		return err
+	}
+	a.retainer.live.Store(a.segment.Number)
+	if a.retention.MaxAge > 0 {
 		a.watchEnd()
 	}
-	return err
+	return nil
 }
 
 // makeRoom frees what the limits allow when an append finds the disk full, and reports whether that was anything.
 // The caller holds the lock.
 func (a *Appender) makeRoom() bool {
-	if !a.retention.Enabled() || a.requestSync().Wait() != nil {
+	if !a.retention.Enabled() {
 		return false
 	}
 	defer a.retainer.wake() // to log
-	t := a.trim(true)
+	// Only durable segments can be deleted. If this fails for want of room too, some may be durable already.
+	_ = a.requestSync().Wait()
+	full := store.TrimRequest{DiskFull: true}
+	t := a.trim(full)
 	if t.Freed() || !t.LastConsumed {
 		return t.Freed()
 	}
+	// All that is left is the live segment, and it is consumed. To end it takes room, which may have to come out of it.
 	a.slow = false // the failed append has published nothing, though the roll moves its place
-	if a.rollLocked() != nil || a.requestSync().Wait() != nil {
-		return false
+	for amount := 1 << 20; errors.Is(a.rollLocked(), syscall.ENOSPC); amount *= 4 {
+		if t := a.trim(store.TrimRequest{DiskFull: true, FreeBlocks: amount}); !t.Freed() && amount > a.out.At.Offset {
+			return false
+		}
 	}
-	t = a.trim(true)
+	_ = a.requestSync().Wait()
+	t = a.trim(full)
 	return t.Freed()
 }

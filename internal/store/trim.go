@@ -18,10 +18,16 @@ type TrimRequest struct {
 	DryRun bool // lock, sync and delete nothing
 	NoWait bool // return core.ErrLocked rather than wait for the lock on the names
 
-	// The rest is for an appender that trims while it writes the last segment.
-	Writing bool
-	// Headroom is counted in place of the last segment's size, so that the appender has room to go on.
+	// The rest is for an appender.
+
+	// Live is the number of the segment that it is writing, if any. The trim leaves that one and later ones.
+	Live uint64
+	// Headroom is counted in place of their size, so that the appender has room to go on.
 	Headroom int64
+	// DiskFull says that it has met a full disk.
+	DiskFull bool
+	// FreeBlocks asks for that many bytes from the start of the live segment, if LastConsumed holds. The appender must then end it.
+	FreeBlocks int
 	// Age, if set, may correct the age that its time gives the message before the index next.
 	Age func(next uint64, byTime time.Duration) time.Duration
 }
@@ -36,16 +42,16 @@ type Trimmed struct {
 	HeldBy      []string
 	Unmet       string
 
-	// Finished is the disk space that the queue still takes without its last segment, if a size limit is set.
+	// Finished is the disk space that the queue still takes without the live segment, if a size limit is set.
 	Finished int64
 	// Oldest is the number of the oldest segment that is left.
 	Oldest uint64
-	// LastConsumed reports that the limit Consumed would delete the last segment's messages if it were finished.
+	// LastConsumed reports that the limit Consumed would delete the live segment if it were finished. It is set only with DiskFull.
 	LastConsumed bool
 }
 
 // Freed reports whether the trim deleted anything.
-func (t *Trimmed) Freed() bool { return len(t.Files) > 0 || t.Shortened != "" || len(t.CutFiles) > 0 }
+func (t *Trimmed) Freed() bool { return len(t.Files) > 0 || t.Shortened != "" || t.Bytes > 0 }
 
 // trimmer is one trim at work.
 type trimmer struct {
@@ -69,6 +75,7 @@ func (d *Dir) Trim(r TrimRequest) (Trimmed, error) {
 		// With no directory of names and no room to make one, nobody can register either.
 		if lock, err := d.lockTailers(!r.NoWait); err == nil {
 			defer lock.Close()
+			_ = removeTemps(lock.Path()) // a trim that was killed may have left a large one
 		} else if !errors.Is(err, syscall.ENOSPC) {
 			return Trimmed{}, err
 		}
@@ -103,7 +110,14 @@ func (t *trimmer) run() (err error) {
 			return err
 		}
 	}
-	return nil
+	if finished < 0 || t.Live != 0 && !t.DiskFull {
+		return nil
+	}
+	if ended, err := t.trimLast(); !ended {
+		return err
+	}
+	t.dir.forget()
+	return t.run()
 }
 
 // measure applies the limits to the torn tails in cut/, and adds up what then counts against the size limit.
@@ -119,9 +133,16 @@ func (t *trimmer) measure() (err error) {
 	if t.sizes, t.total, err = t.dir.DiskUsage(t.names); err != nil {
 		return err
 	}
-	t.total += cutBytes
-	t.Finished = t.total - t.sizes[len(t.sizes)-1]
-	t.total = max(t.total, t.Finished+t.Headroom)
+	hole := t.holeSize()
+	t.sizes[0] += hole
+	t.total += hole + cutBytes
+	t.Finished = t.total
+	if t.Live != 0 {
+		for _, size := range t.sizes[after(t.names, t.Live-1):] {
+			t.Finished -= size
+		}
+		t.total = max(t.total, t.Finished+t.Headroom)
+	}
 	return nil
 }
 
@@ -134,25 +155,35 @@ func (t *trimmer) trimOldest() (deleted bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	behind := t.holds.behind(s.next)
-	if !t.Keep.GivesUp(s.age, t.total, t.holds.consumed(s.next)) {
+	behind, consumed := t.holds.behind(s.next), t.holds.consumed(s.next)
+	if keep, shorten := t.partToKeep(s); shorten && !t.Keep.GivesUp(s.age, 0, consumed) {
+		return t.shortenOldest(s, keep)
+	}
+	if !t.Keep.GivesUp(s.age, t.total, consumed) {
 		if t.Keep.Consumed && !t.Keep.Force {
 			t.HeldBy = behind
 		}
 		return false, nil
 	}
 	t.HeldBy = behind // those behind one segment are behind all later ones
-	if len(behind) > 0 && !t.Keep.Force {
+	if !t.mayDelete(s.next) {
 		return false, nil
 	}
 	if !t.synced {
-		if err := t.syncHolds(); err != nil {
-			return false, err
-		}
-		return t.trimOldest()
+		return t.againWithDurableHolds()
 	}
 	err = t.deleteOldest(s)
 	return err == nil, err
+}
+
+// mayDelete reports whether the tailers let the messages before the index next go.
+func (t *trimmer) mayDelete(next uint64) bool { return t.Keep.Force || len(t.holds.behind(next)) == 0 }
+
+func (t *trimmer) againWithDurableHolds() (deleted bool, err error) {
+	if err := t.syncHolds(); err != nil {
+		return false, err
+	}
+	return t.trimOldest()
 }
 
 // syncHolds reads the tailers' positions again and makes them durable, so that a power cut cannot send one back to deleted messages.
@@ -194,9 +225,10 @@ func (t *trimmer) forgetOldest() {
 
 // span is what a trim needs to know of a segment.
 type span struct {
-	first, next uint64
-	age         time.Duration // of its newest message
-	bytes       int64
+	first, next   uint64
+	age           time.Duration // of its newest message
+	bytes, length int64         // its disk space, and its length as a file
+	appenderAlive bool
 }
 
 // oldest describes the oldest segment. Where its own header does not tell, a later one's gives a bound.
@@ -206,7 +238,7 @@ func (t *trimmer) oldest() (span, error) {
 	if err != nil {
 		return span{}, err
 	}
-	s, newest := span{bytes: usage.Bytes}, time.Time{}
+	s, newest := span{bytes: usage.Bytes, length: usage.Length}, time.Time{}
 	own, err := t.dir.OpenSegment(name)
 	if err == nil {
 		own.Close()
