@@ -44,10 +44,10 @@ func segmentSizeFor(space int64) int {
 }
 
 // spaceToGoOn returns the most disk space that the queue needs, beside its finished segments, until the next roll:
-// a segment of the given capacity, the spare behind it, the spare that is made while that roll waits, and the small files.
+// a segment of the given capacity, another like it and a spare, which are made ready while that roll waits, and the small files.
 func (a *Appender) spaceToGoOn(capacity int) int64 {
 	const smallFiles = 32 << 10
-	return int64(capacity+2*a.segmentSize) + min(smallFiles, a.retention.MaxBytes/8)
+	return int64(2*capacity+a.segmentSize) + min(smallFiles, a.retention.MaxBytes/8)
 }
 
 // afterRoll starts a trim, given the size of the segment that just ended. The caller holds the lock.
@@ -60,7 +60,7 @@ func (a *Appender) afterRoll(endedBytes int) error {
 		return nil
 	}
 	need := a.spaceToGoOn(a.segment.Capacity)
-	r.headroom.Store(max(need, min(need+2*int64(a.segment.Capacity), limit/4)))
+	r.headroom.Store(max(need, min(need+2*int64(a.segmentSize), limit/4)))
 	ended := r.ended.Add(int64(endedBytes))
 	fits := func() bool { return ended+need <= r.allowed.Load() }
 	if fits() {

@@ -51,8 +51,14 @@ func printingSummary(show func(dir string, s queue.Summary, asJSON bool) error, 
 }
 
 func printInfo(dir string, s queue.Summary, asJSON bool) error {
+	// Damage that hides the checkpoints must not hide the rest.
+	var checkpoints []queue.Checkpoint
+	var err error
+	if !dump.IsSegment(dir) {
+		checkpoints, err = queue.Checkpoints(dir)
+	}
 	if asJSON {
-		return printJSON(newInfoJSON(s))
+		return cmp.Or(printJSON(newInfoJSON(s, checkpoints)), err)
 	}
 	rows, tailers := summaryRows(dir, s), ""
 	if len(s.Tailers) > 0 {
@@ -60,7 +66,15 @@ func printInfo(dir string, s queue.Summary, asJSON bool) error {
 	} else if !dump.IsSegment(dir) {
 		rows = append(rows, []string{"Tailers", "none named"})
 	}
-	return printf("%s%s", screen.Table("ll", rows), tailers)
+	const mostListed = 20
+	text := screen.Table("ll", rows) + tailers
+	if len(checkpoints) > 0 {
+		text += "\n" + checkpointTable(checkpoints[:min(len(checkpoints), mostListed)])
+	}
+	if more := len(checkpoints) - mostListed; more > 0 {
+		text += fmt.Sprintf("and %d more: see 'qdump checkpoints'\n", more)
+	}
+	return cmp.Or(printf("%s", text), err)
 }
 
 func summaryRows(dir string, s queue.Summary) [][]string {
@@ -139,6 +153,7 @@ type infoJSON struct {
 	CutBytes      int64             `json:"cut_bytes"`
 	DeadLetters   []deadLettersJSON `json:"dead_letters"`
 	TotalBytes    int64             `json:"total_bytes"`
+	Checkpoints   []checkpointJSON  `json:"checkpoints"`
 }
 
 type deadLettersJSON struct {
@@ -148,7 +163,7 @@ type deadLettersJSON struct {
 	Error    string `json:"error,omitempty"`
 }
 
-func newInfoJSON(s queue.Summary) infoJSON {
+func newInfoJSON(s queue.Summary, checkpoints []queue.Checkpoint) infoJSON {
 	deadLetters := make([]deadLettersJSON, len(s.DeadLetters))
 	for i, dead := range s.DeadLetters {
 		deadLetters[i] = deadLettersJSON{Name: dead.Name, Messages: dead.Messages, Bytes: dead.Bytes}
@@ -161,6 +176,7 @@ func newInfoJSON(s queue.Summary) infoJSON {
 		FirstTime: timeJSON(s.FirstTime), LastTime: timeJSON(s.LastTime), Segments: s.Segments, Bytes: s.Bytes,
 		AppenderAlive: s.AppenderAlive, Tailers: newTailersJSON(s.Tailers),
 		CutFiles: s.CutFiles, CutBytes: s.CutBytes, DeadLetters: deadLetters, TotalBytes: totalBytes(s),
+		Checkpoints: newCheckpointsJSON(checkpoints),
 	}
 }
 

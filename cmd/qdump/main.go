@@ -44,7 +44,7 @@ func newRootCommand() *cobra.Command {
 		newAppendCommand(),
 		newInfoCommand(),
 		newTopCommand(),
-		newTailersCommand(),
+		newTailersCommand(), newCheckpointsCommand(),
 		newTrimCommand(),
 		newCompressCommand(),
 		newVerifyCommand(),
