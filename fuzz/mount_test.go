@@ -83,9 +83,6 @@ func newBtrfs(t *testing.T) *mount { return newImage(t, "btrfs", 256<<20) }
 func newImage(t *testing.T, kind string, size int64, mkfsFlags ...string) *mount {
 	m := newMount(t)
 	m.kind, m.image = kind, m.point+"."+kind
-	if size > 128<<20 { // too much for memory
-		m.image = filepath.Join(t.TempDir(), kind)
-	}
 	require.NoError(t, errors.Join(os.WriteFile(m.image, nil, 0o600), os.Truncate(m.image, size)))
 	out, err := exec.Command("mkfs."+kind, append(mkfsFlags, "-q", m.image)...).CombinedOutput()
 	if errors.Is(err, exec.ErrNotFound) {
