@@ -53,10 +53,7 @@ func TestRealCopyOnWriteOnAFullDisk(t *testing.T) {
 				testq.Fill(t, a, 1000)
 				require.NoError(t, a.Sync())
 				if c.reflink {
-					out, err := exec.Command("cp", "-r", "--reflink=always", m.dir(), m.dir()+".copy").CombinedOutput()
-					if err != nil { // btrfs shares blocks only between files that agree on copy-on-write
-						out, err = exec.Command("btrfs", "subvolume", "snapshot", m.point, m.dir()+".snapshot").CombinedOutput()
-					}
+					out, err := exec.Command("cp", "-r", "--reflink=auto", m.dir(), m.dir()+".copy").CombinedOutput()
 					require.NoError(t, err, "%s", out)
 				}
 				m.fillUp()
@@ -64,17 +61,19 @@ func TestRealCopyOnWriteOnAFullDisk(t *testing.T) {
 				require.Equal(t, next, appendUntilFull(t, a))
 				testq.Expect(t, r, 0, next)
 				testq.ExpectEnd(t, r)
-				for _, err := range []error{a.Sync(), r.Commit()} {
-					if err != nil && c.reflink {
-						require.ErrorIs(t, err, unix.ENOSPC)
-						require.NotErrorIs(t, err, queue.ErrFailed)
-					} else {
-						require.NoError(t, err)
-					}
+				if err := a.Sync(); err != nil {
+					require.ErrorIs(t, err, unix.ENOSPC)
+					require.NoError(t, a.Err())
+				}
+				if err := r.Commit(); err != nil {
+					require.True(t, c.reflink, "%v", err)
+					require.ErrorIs(t, err, unix.ENOSPC)
 				}
 
 				require.NoError(t, os.Remove(filepath.Join(m.point, "ballast")))
 				m.commit()
+				require.NoError(t, a.Sync())
+				require.Equal(t, next, testq.Info(t, m.dir()).Durable)
 				testq.Fill(t, a, 10000)
 				require.NoError(t, r.Commit())
 				require.NoError(t, a.Close())

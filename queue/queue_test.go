@@ -68,7 +68,9 @@ func TestInfo(t *testing.T) {
 
 func TestInfoDoesNotReadTheMessages(t *testing.T) {
 	dir := t.TempDir()
-	testq.Fill(t, testq.Appender(t, dir, appender.WithSyncOnRequest()), 10000)
+	a := testq.Appender(t, dir, appender.WithSyncOnRequest())
+	testq.Fill(t, a, 10000)
+	require.NoError(t, a.Sync()) // this writes the index
 	testq.Overwrite(t, testq.Segments(t, dir)[0], 200_000, make([]byte, 300_000))
 	assert.EqualValues(t, 10000, testq.Info(t, dir).Next)
 }

@@ -157,6 +157,8 @@ func openLockFile(path string, access sys.Access) (*sys.File, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		if f, err = access.Create(path); errors.Is(err, fs.ErrExist) {
 			return sys.OpenWritable(path)
+		} else if err == nil {
+			f.OverwriteInPlace()
 		}
 	}
 	return f, err

@@ -89,6 +89,7 @@ func (d *Dir) createSaved(name string, s layout.Saved) (*sys.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.OverwriteInPlace() // a tailer must be able to commit on a full disk, since that is how space is freed
 	b := Bookmark{file: f}
 	if err = errors.Join(b.Save(s), b.Save(s)); err == nil {
 		err = f.Sync()

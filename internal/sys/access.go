@@ -52,7 +52,6 @@ func (a Access) create(path string, ownerNeeds fs.FileMode) (*File, error) {
 		f.Close()
 		return nil, errors.Join(err, Remove(path))
 	}
-	overwriteInPlace(f.fd)
 	return f, nil
 }
 

@@ -19,5 +19,5 @@ func isFUSE(st *unix.Statfs_t) bool {
 
 func blockSize(st *unix.Statfs_t) int64 { return int64(st.Bsize) }
 
-// overwriteInPlace does nothing, since macOS has no way to turn copy-on-write off.
-func overwriteInPlace(int) {}
+// OverwriteInPlace does nothing, since macOS has no way to turn copy-on-write off.
+func (f *File) OverwriteInPlace() {}

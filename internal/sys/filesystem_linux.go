@@ -21,9 +21,12 @@ func isFUSE(st *unix.Statfs_t) bool { return uint32(st.Type) == unix.FUSE_SUPER_
 
 func blockSize(st *unix.Statfs_t) int64 { return int64(st.Frsize) } //nolint:unconvert // it is narrower on some machines
 
-// overwriteInPlace turns copy-on-write off for an empty file on btrfs. With it on, changing a byte takes new disk space,
-// so that on a full disk a mapped write would fault in spite of reserved blocks, and a tailer could not commit.
-func overwriteInPlace(fd int) {
+// OverwriteInPlace turns copy-on-write off for an empty file on btrfs, so that changing it needs no free space.
+//
+// It does not suit a file whose mapping is written across pages. On a full disk each page fault there
+// first writes back the other page, so a store that touches two would fault for ever.
+func (f *File) OverwriteInPlace() {
+	fd := f.fd
 	const noCopyOnWrite = 0x00800000 // FS_NOCOW_FL
 	var st unix.Statfs_t
 	if unix.Fstatfs(fd, &st) != nil || uint32(st.Type) != unix.BTRFS_SUPER_MAGIC {
