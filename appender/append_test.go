@@ -236,8 +236,10 @@ func TestAppendingDoesNotAllocate(t *testing.T) {
 		var onStack [64]byte
 		_, _ = a.Append(onStack[:])
 		_, _ = a.AppendAll(msgs)
+		_, _ = a.AppendWithCheckpoint(msgs, "name", onStack[:])
+		_, _, _ = a.AppendPacked(onStack[:8], appender.Checkpoint{Name: "name", Value: onStack[:]})
 		_, _, _ = a.AppendBatch(0, batch)
 		_, _ = a.AppendInPlace(8, func([]byte) (int, error) { return 8, nil })
 	}))
-	assert.EqualValues(t, 6*2001, a.NextIndex())
+	assert.EqualValues(t, 10*2001, a.NextIndex())
 }

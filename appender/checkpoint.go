@@ -3,6 +3,7 @@ package appender
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/queue"
@@ -75,6 +76,7 @@ func (a *Appender) encodeChanges(changes []Checkpoint) error {
 	return a.checkGrowth(changes)
 }
 
+// validate, like checkGrowth, copies a name that it keeps. Otherwise the compiler would move every caller's values to the heap.
 func (c *Checkpoint) validate() error {
 	switch {
 	case c.Name == "":
@@ -82,23 +84,24 @@ func (c *Checkpoint) validate() error {
 	case len(c.Name) > queue.MaxCheckpointName:
 		return fmt.Errorf("a checkpoint's name of %d bytes is %w: the limit is %d", len(c.Name), queue.ErrTooLarge, queue.MaxCheckpointName)
 	case len(c.Value) > queue.MaxCheckpointValue && !c.Remove:
-		return fmt.Errorf("the value of checkpoint %q, of %d bytes, is %w: the limit is %d KiB", c.Name, len(c.Value), queue.ErrTooLarge, queue.MaxCheckpointValue>>10)
+		return fmt.Errorf("the value of checkpoint %q, of %d bytes, is %w: the limit is %d KiB",
+			strings.Clone(c.Name), len(c.Value), queue.ErrTooLarge, queue.MaxCheckpointValue>>10)
 	}
 	return nil
 }
 
 // checkGrowth returns an error if the checkpoints would be too many or too large after the changes.
 func (a *Appender) checkGrowth(changes []Checkpoint) error {
-	last := map[string]Checkpoint{} // a name may change more than once
-	for _, c := range changes {
-		last[c.Name] = c
+	last := map[string]int{} // a name may change more than once
+	for i, c := range changes {
+		last[strings.Clone(c.Name)] = i
 	}
 	names, grown := a.checkpoints.Len(), 0
-	for name, c := range last {
+	for name, i := range last {
 		if old, ok := a.checkpoints.Get(name); ok {
 			names, grown = names-1, grown-layout.ChangeSize(len(name), len(old))
 		}
-		if !c.Remove {
+		if c := changes[i]; !c.Remove {
 			names, grown = names+1, grown+layout.ChangeSize(len(name), len(c.Value))
 		}
 	}

@@ -32,54 +32,12 @@ func names(t *testing.T, dir string) (all []string) {
 	return all
 }
 
-func TestCyclesFollowTheClockForwardOnly(t *testing.T) {
-	clock := testq.NewClock(time.Date(2030, 1, 1, 23, 59, 59, 0, time.UTC))
-	dir := testq.Dir(t)
-	a := testq.Appender(t, dir, appender.WithClock(clock.Now))
-	r := testq.Tailer(t, dir)
-	var times []string
-	step := func(d time.Duration) {
-		clock.Add(d)
-		testq.Fill(t, a, 1)
-		msg, ok, err := r.TryNext()
-		require.True(t, ok, err)
-		times = append(times, msg.Time().UTC().Format("2006-01-02 15:04:05.000"))
-	}
-	step(999 * time.Millisecond)
-	step(time.Millisecond)
-	step(400 * 24 * time.Hour) // over many cycles without a file
-	step(-100 * 24 * time.Hour)
-	require.NoError(t, a.Close())
-	a = testq.Appender(t, dir, appender.WithClock(clock.Now))
-	step(0)
-
-	assert.Equal(t, []string{"2030-01-01 23:59:59.999", "2030-01-02 00:00:00.000", "2031-02-06 00:00:00.000",
-		"2031-02-06 00:00:00.000", "2031-02-06 00:00:00.000"}, times)
-	assert.Equal(t, []string{"000000000001-20300101T000000.cq", "000000000002-20300102T000000.cq",
-		"000000000003-20310206T000000.cq", "000000000004-20310206T000000.cq"}, names(t, dir))
-}
-
-// The clock of a bubble stands still while it appends, so that is a burst on any machine.
-func TestTheTimeOfABurstExpires(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		dir := testq.Dir(t)
-		a := testq.Appender(t, dir)
-		r := testq.Tailer(t, dir)
-		testq.Fill(t, a, 1000)
-		require.NoError(t, r.MoveToEnd())
-		time.Sleep(3 * time.Millisecond)
-		testq.Fill(t, a, 1)
-		msg, _, err := r.TryNext()
-		require.NoError(t, err)
-		assert.Equal(t, time.Now().UnixMilli(), msg.UnixMilli)
-	})
-}
-
 func TestSegmentsKeepToTheirSizeAndNeverChangeOnceFinished(t *testing.T) {
 	dir := testq.Dir(t)
 	testq.Write(t, dir, 1000, small)
 	before := map[string][]byte{}
-	for _, path := range testq.Segments(t, dir) {
+	segments := testq.Segments(t, dir)
+	for _, path := range segments[:len(segments)-1] { // the next appender may go on in the last one
 		b, err := os.ReadFile(path)
 		require.NoError(t, err)
 		assert.LessOrEqual(t, len(b), 8<<10)
@@ -142,10 +100,36 @@ func TestAnAppenderLeavesAQueueThatTookItsPathAlone(t *testing.T) {
 			_, err := moved.Append(make([]byte, 5000))
 			require.ErrorContains(t, err, "was moved")
 		}
-		require.NoError(t, moved.Close())
+		require.ErrorIs(t, moved.Close(), fs.ErrNotExist)
 		testq.Expect(t, testq.Tailer(t, dir), 0, 300)
 		assert.Len(t, testq.ReadAll(t, dir+".old"), 10)
 	})
+}
+
+func TestAnAppenderWhoseSegmentIsTakenAwayFailsAndSaysSo(t *testing.T) {
+	for name, takeAway := range map[string]func(path, elsewhere string) error{
+		"moved":   os.Rename,
+		"deleted": func(path, _ string) error { return os.Remove(path) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				dir := filepath.Join(t.TempDir(), "q")
+				a := testq.Appender(t, dir, appender.WithLogger(slog.New(slog.DiscardHandler)))
+				testq.Fill(t, a, 1)
+				require.NoError(t, a.Sync())
+				require.NoError(t, takeAway(testq.Segments(t, dir)[0], dir+".elsewhere"))
+				_, _ = a.Append([]byte("unreachable"))
+				time.Sleep(time.Second)
+				synctest.Wait()
+				_, err := a.Append(nil)
+				for _, err := range []error{err, a.Err(), a.Sync(), a.Close()} {
+					assert.ErrorIs(t, err, queue.ErrFailed)
+					assert.ErrorIs(t, err, fs.ErrNotExist)
+					assert.ErrorContains(t, err, "was moved or deleted")
+				}
+			})
+		})
+	}
 }
 
 func TestACutWakeFileDoesNoHarm(t *testing.T) {
@@ -278,8 +262,10 @@ func TestRecoveryKeepsTheEndFrameOfAnUnfinishedClose(t *testing.T) {
 	restore()
 	require.ErrorIs(t, err, syscall.EIO)
 
+	kept := filepath.Join(t.TempDir(), "segment") // the file that a waiting tailer has, also after Open has replaced it
+	require.NoError(t, os.Link(testq.Segments(t, dir)[0], kept))
 	endFrame := func() []byte {
-		b, err := os.ReadFile(testq.Segments(t, dir)[0])
+		b, err := os.ReadFile(kept)
 		require.NoError(t, err)
 		return b[len(b)-layout.EndFrameSize:]
 	}

@@ -1,7 +1,6 @@
 package appender
 
 import (
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -79,17 +78,30 @@ func (a *Appender) supplyPages() {
 		case <-a.supply.wakeup:
 		case <-timer.C:
 		}
-		for a.supplyStep() {
+		more := a.supplyStep()
+		for more && a.supplyIsLow() {
 			select {
 			case <-a.stop:
 				return
 			default:
+				more = a.supplyStep()
 			}
 		}
-		if pause := a.supplyPause(); pause > 0 {
+		// If every core is taken, this goroutine runs in place of a producer or a tailer.
+		// So while there is time it takes one step and then pauses, and holds nobody up for long.
+		if more {
+			timer.Reset(minPause)
+		} else if pause := a.supplyPause(); pause > 0 {
 			timer.Reset(pause)
 		}
 	}
+}
+
+// supplyIsLow reports whether appends would soon use up what is ready, or outrun a goroutine that paused after each step.
+func (a *Appender) supplyIsLow() bool {
+	const pacedRate = sys.HugePage * int(time.Second/minPause) / 8
+	s := &a.supply
+	return s.paid-a.progress.now().total() < int(s.ahead.Load())/2 || s.rate.bytesPerSecond() > pacedRate
 }
 
 // supplyPause returns how long to sleep, or 0 to sleep until woken.
@@ -103,7 +115,7 @@ func (a *Appender) supplyPause() time.Duration {
 	return min(max(untilUsed/8, minPause), maxPause)
 }
 
-// supplyStep does what is due now, with at most one huge page's worth of page faults. It reports whether more may be due.
+// supplyStep does the next thing that is due, for at most one huge page. It reports whether more may be due.
 func (a *Appender) supplyStep() bool {
 	s, at := &a.supply, a.progress.now()
 	huge := a.choosePageSize(at)
@@ -114,7 +126,9 @@ func (a *Appender) supplyStep() bool {
 	s.ahead.Store(int64(ahead))
 	s.wakeAt.Store(int64(at.total() + ahead/2))
 	_ = at.WriteIndex()
-	a.hurryDisk(at)
+	if a.hurryDisk(at) && !a.supplyIsLow() {
+		return true
+	}
 
 	offset := at.Upto.Offset
 	if a.touchNext(at.Writer, at.earlier, offset, offset+ahead, at) {
@@ -133,9 +147,10 @@ func (a *Appender) supplyStep() bool {
 
 // nameSpareIfDue names the spare shortly before the segment is full or its period ends. It returns how much of the spare to get ready.
 func (a *Appender) nameSpareIfDue(at position, beyond, ahead int) int {
-	now, soon := at.Upto.Time, at.Upto.Time+int64(time.Second)
-	if a.nameFor(0, soon) != a.nameFor(0, now) && now < layout.MaxTime-int64(time.Second) {
-		now, beyond = soon, ahead
+	untilFull := float64(at.Capacity-at.Upto.Offset) / float64(a.supply.rate.bytesPerSecond())
+	now := at.Upto.Time
+	if _, end := a.cycle.Period(time.Unix(0, now)); end.Sub(time.Unix(0, now)).Seconds() < min(untilFull, 1) {
+		now, beyond = layout.Nanos(end), ahead
 	}
 	if beyond > 0 {
 		a.nameSpare(a.nameFor(at.Number+1, now))
@@ -143,8 +158,8 @@ func (a *Appender) nameSpareIfDue(at position, beyond, ahead int) int {
 	return beyond
 }
 
-// touchNext reserves w up to the offset to, and gets its next page from the offset from on, after giving back an old one.
-// earlier is the total before w. It reports whether there was a page to get.
+// touchNext reserves w up to the offset to, and works towards its next page from the offset from on: one call gives
+// back an old page, and the next gets the new one. earlier is the total before w. It reports whether it did either.
 func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at position) bool {
 	huge := a.progress.hugePages.Load()
 	to = min(segment.PageEnd(to, huge), w.Capacity)
@@ -154,17 +169,20 @@ func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at positi
 	if a.pretouch {
 		taken = max(taken, min(taken+sys.HugePage, to))
 	}
-	for s := &a.supply; s.paid < earlier+taken; {
+	if s := &a.supply; s.paid < earlier+taken {
 		freed := a.cache.giveBack(at.total() - a.keptBytes())
-		if s.paid += freed; freed == 0 {
-			s.paid = earlier + taken // the cache grows by the rest
+		if freed > 0 {
+			s.paid += freed
+			return true
 		}
+		s.paid = earlier + taken // the cache grows by the rest
 	}
 	return a.pretouch && w.Pretouch(from, to) > 0
 }
 
 // hurryDisk gets pages on their way to the disk as soon as appends have left them, since only durable ones can be given back.
-func (a *Appender) hurryDisk(at position) {
+// It reports whether it started the disk on any.
+func (a *Appender) hurryDisk(at position) bool {
 	early := a.earlySyncBytes()
 	if a.syncMode == syncOnRequest {
 		early = a.maxUndurableBytes() / 2
@@ -174,48 +192,13 @@ func (a *Appender) hurryDisk(at position) {
 	}
 	s := &a.supply
 	from, to := max(s.started-at.earlier, 0), at.Upto.Offset/sys.HugePage*sys.HugePage
-	if to > from && a.progress.hugePages.Load() {
-		at.StartWriting(from, to)
-		s.started = at.earlier + to
-	}
-}
-
-// choosePageSize switches between small and huge pages as the rate changes, and reports whether they are huge.
-// A sync writes a changed page whole. With half a huge page's worth or more between syncs, that is at most three times what was appended.
-func (a *Appender) choosePageSize(at position) bool {
-	huge, r := a.progress.hugePages.Load(), &a.supply.rate
-	secondOver := r.update(at.total(), int(a.progress.flushes.Load()))
-	switch {
-	case !huge && a.segmentSize >= sys.HugePage && r.current.bytes/(r.current.flushes+1) >= sys.HugePage:
-		a.progress.hugePages.Store(true)
-		return true
-	case secondOver && huge && r.last.bytes/max(r.last.flushes, 1) < sys.HugePage/2:
-		a.progress.hugePages.Store(false)
-		a.forgetHugePages(at.Writer)
+	if to <= from || !a.progress.hugePages.Load() {
 		return false
-	case secondOver && r.last.bytes < busyRate:
-		a.discardNamedSpare()
 	}
-	return huge
-}
-
-// forgetHugePages takes the huge pages that no append has reached out of memory, and splits the one that appends are in.
-// Otherwise each sync of a short message would write 2 MiB.
-func (a *Appender) forgetHugePages(w *segment.Writer) {
-	_ = a.discardSpare() // a failure is kept
-	// Appends go on while the pages further ahead are dropped, and wait only for their own page.
-	a.lock.Lock()
-	a.fast.interrupt()
-	further := math.MaxInt
-	if a.segment == w {
-		w.UseHugePages(0, false)
-		further = segment.PageEnd(a.out.At.Offset+minAhead, true)
+	if !a.supplyIsLow() {
+		to = from + sys.HugePage
 	}
-	w.ForgetPages(further, a.lock.Unlock)
-
-	a.lock.Lock()
-	defer a.lock.Unlock()
-	if a.segment == w {
-		w.ForgetPages(a.out.At.Offset, func() {})
-	}
+	at.StartWriting(from, to)
+	s.started = at.earlier + to
+	return true
 }

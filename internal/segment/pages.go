@@ -64,6 +64,17 @@ func (w *Writer) DropPages(from, to int) {
 	}
 }
 
+// CleanPage writes the huge page that holds offset to the disk, and waits for that. It promises no durability.
+func (w *Writer) CleanPage(offset int) error {
+	w.paging.RLock()
+	defer w.paging.RUnlock()
+	if w.finished {
+		return nil
+	}
+	start := offset / sys.HugePage * sys.HugePage
+	return w.WriteBack(start, start+sys.HugePage)
+}
+
 // ForgetPages takes the pages from offset on out of memory, without writing them, so that smaller ones can take their place.
 // No frame may lie there yet. It first lowers Room to offset and calls fenced, after which the caller may go on writing below it.
 func (w *Writer) ForgetPages(offset int, fenced func()) {

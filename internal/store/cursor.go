@@ -51,6 +51,8 @@ type Cursor struct {
 	checkTimer *time.Timer
 	quiet      bool // the last wait ended without a message
 	sleeper    sleeper
+	awakeSince time.Time // when it last woke
+	awakeAt    uint64    // and the index that came next then
 }
 
 // checkInterval is how often a cursor at the end of its queue checks that the queue is still there.

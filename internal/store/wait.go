@@ -19,7 +19,8 @@ const (
 )
 
 const (
-	spinTime  = 50 * time.Microsecond
+	minSpin, maxSpin = 50 * time.Microsecond, 10 * time.Millisecond
+
 	headStart = 5 * time.Microsecond
 	spinLoads = 2048 // about a microsecond
 	cacheLine = 64
@@ -55,7 +56,7 @@ func (c *Cursor) wait(ctx context.Context, inBurst bool) (bool, error) {
 		case spinning && round == 0:
 			since = time.Now()
 		case spinning:
-			spinning = time.Since(since) < spinTime
+			spinning = time.Since(since) < c.spinTime(since)
 		case c.sleeper.arm():
 			// The appender wakes the cursor for anything that this last look misses. The spin
 			// gives a frame time to leave the store buffer of an appender that has not seen the request.
@@ -64,11 +65,22 @@ func (c *Cursor) wait(ctx context.Context, inBurst bool) (bool, error) {
 			}
 			pause = min(max(20*pause, firstSleep), longestSleep)
 			c.sleeper.sleep(ctx, pause)
+			c.awakeSince, c.awakeAt = time.Now(), c.next
 		default:
 			pause = min(max(pause+pause/2, firstPause), c.options.MaxPause)
 			c.sleeper.pause(ctx, pause)
 		}
 	}
+}
+
+// spinTime returns how long a wait that began at the given time spins before it sleeps.
+//
+// A cursor whose messages have come more often than every minSpin spins through longer pauses too, for up to a quarter
+// of the time since it last slept. If it slept whenever the producer was held up for a moment, the kernel would
+// often wake it on the producer's core, and both would then lose milliseconds to each other.
+func (c *Cursor) spinTime(began time.Time) time.Duration {
+	busy := min(began.Sub(c.awakeSince), time.Duration(min(c.next-c.awakeAt, 1<<20))*minSpin)
+	return min(max(busy/4, minSpin), maxSpin)
 }
 
 // look refills the group if it can, after a short spin if asked.

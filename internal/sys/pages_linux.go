@@ -3,6 +3,7 @@
 package sys
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -17,9 +18,11 @@ func advise(mem []byte, from, to, advice int) {
 // PageSize says what a fault in mem, from the given offset on, should bring: huge pages, or one small one.
 func PageSize(mem []byte, from int, huge bool) {
 	if huge {
-		// Readahead is next best, and a range that has some small pages can have nothing better.
-		advise(mem, from, len(mem), unix.MADV_NORMAL)
-		advise(mem, min((from+HugePage-1)&^(HugePage-1), len(mem)), len(mem), unix.MADV_HUGEPAGE)
+		// Up to the next boundary there are small pages already, and readahead is the best that the rest can have.
+		// From there on a fault brings 2 MiB and no more, also where the file system makes it of small pages.
+		boundary := min((from+HugePage-1)&^(HugePage-1), len(mem))
+		advise(mem, from, boundary, unix.MADV_NORMAL)
+		advise(mem, boundary, len(mem), unix.MADV_HUGEPAGE)
 	} else {
 		advise(mem, from, len(mem), unix.MADV_NOHUGEPAGE)
 		advise(mem, from, len(mem), unix.MADV_RANDOM)
@@ -36,6 +39,17 @@ func (f *File) StartWriting(offset, end int) {
 	}
 }
 
+// WriteBack is StartWriting that waits. Unlike the other calls here it returns a failure of the disk, since no later sync would.
+func (f *File) WriteBack(offset, end int) error {
+	err := retry(func() error {
+		return unix.SyncFileRange(f.fd, int64(offset), int64(end-offset), unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
+	})
+	if err == nil || errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL) { // a sandbox may lack the call
+		return nil
+	}
+	return &os.PathError{Op: "write back", Path: f.Path(), Err: err}
+}
+
 // DropCache takes the clean pages from offset up to end out of the file's mapping, if it has one, and out of the page cache.
 // Pages that another mapping holds stay.
 func (f *File) DropCache(offset, end int) {
@@ -46,8 +60,15 @@ func (f *File) DropCache(offset, end int) {
 }
 
 // Zero takes the pages from offset up to end, which hold only zeros, out of the page cache, even if they are dirty or mapped.
-// A huge page that reaches across offset is split. The disk blocks stay reserved.
+// A huge page that reaches across offset is split, if it is clean. The disk blocks stay reserved.
 func (f *File) Zero(offset, end int) {
+	if page := os.Getpagesize(); offset%page != 0 {
+		// Only a hole splits a huge page in the middle of a small one. The next call fills the hole again.
+		next := offset + page - offset%page
+		f.Release(offset, min(next+page, end))
+		_ = unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(min(next+page, end)-offset))
+		offset = next
+	}
 	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_ZERO_RANGE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(end-offset))
 }
 

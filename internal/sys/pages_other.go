@@ -13,6 +13,9 @@ func Pretouch([]byte, int, int) {}
 // StartWriting leaves it all to the sync.
 func (f *File) StartWriting(int, int) {}
 
+// WriteBack leaves it all to the sync.
+func (f *File) WriteBack(int, int) error { return nil }
+
 // DropCache leaves it to the system to reclaim pages.
 func (f *File) DropCache(int, int) {}
 
