@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/chronq/chronq/internal/codec"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/tailer"
 )
@@ -27,7 +28,7 @@ var wideRows = []wideRow{
 	{"append", "dd", true, func(c *column) race { return c.append(c.input) }},
 	{"append from a pipe", "dd", true, (*column).appendPipe},
 	{"append -z", "dd", true, func(c *column) race { return c.appendAs(appendNUL, "-z") }},
-	{"append --input len32", "dd", true, func(c *column) race { return c.appendAs(codec.AppendLen32, "--input", "len32") }},
+	{"append --input len32", "dd", true, func(c *column) race { return c.appendAs(packed.Append, "--input", "len32") }},
 	{"append --input jsonl", "dd", true, func(c *column) race { return c.appendAs(appendJSON, "--input", "jsonl") }},
 	{"append --multiline indent", "dd", true, func(c *column) race { return c.append(c.input, "--multiline", "indent") }},
 	{"append --multiline timestamp", "dd", true, func(c *column) race { return c.append(c.input, "--multiline", "timestamp") }},
@@ -35,7 +36,7 @@ var wideRows = []wideRow{
 	{"dump", "cat", false, func(c *column) race { return c.dump(codec.AppendLine) }},
 	{"dump -z", "cat", false, func(c *column) race { return c.dump(appendNUL, "-z") }},
 	{"dump -o raw", "cat", false, func(c *column) race { return c.dump(appendRaw, "-o", "raw") }},
-	{"dump -o len32", "cat", false, func(c *column) race { return c.dump(codec.AppendLen32, "-o", "len32") }},
+	{"dump -o len32", "cat", false, func(c *column) race { return c.dump(packed.Append, "-o", "len32") }},
 	{"dump -o hex", "basenc", false, func(c *column) race {
 		return c.whole(c.dump(appendHex, "-o", "hex").ours, c.tool(nil, "basenc", "--base16", "-w0"))
 	}},

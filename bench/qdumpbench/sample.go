@@ -116,7 +116,7 @@ func (d *digest) add(p []byte) {
 	d.crc = crc32.Update(d.crc, crc32.IEEETable, p)
 }
 
-// These and codec.AppendLine and codec.AppendLen32 are formats for sample.as.
+// These and codec.AppendLine and packed.Append are formats for sample.as.
 
 func appendRaw(dst, line []byte) []byte { return append(dst, line...) }
 func appendNUL(dst, line []byte) []byte { return append(append(dst, line...), 0) }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/chronq/chronq/chronicle"
 	"github.com/chronq/chronq/cmd/qdump/internal/dump"
 	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/queue"
@@ -28,6 +29,8 @@ func advice(err error, dir string) string {
 	}
 	whole := quote(queueDir(dir))
 	switch {
+	case chronicle.IsQueue(dir):
+		return chronicleAdvice(err, dir)
 	case errors.Is(err, queue.ErrNoQueue):
 		return findQueue(dir)
 	case errors.Is(err, queue.ErrUnsupported):
@@ -40,6 +43,8 @@ func advice(err error, dir string) string {
 		return fmt.Sprintf("See the names with 'qdump tailers %s'.", whole)
 	case errors.Is(err, queue.ErrNetworkFS):
 		return "Put the queue on a local disk.\n'qdump forward' carries messages to other hosts."
+	case errors.Is(err, queue.ErrFailed) && errors.Is(err, fs.ErrNotExist):
+		return "Leave a queue's files where they are while it is written. To delete old messages, use 'qdump trim'."
 	case errors.Is(err, queue.ErrFailed):
 		return "The disk failed a write.\nCheck the kernel's log; the next append recovers the queue."
 	case errors.Is(err, syscall.ENOSPC):

@@ -6,46 +6,51 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/chronq/chronq/appender"
+	"github.com/chronq/chronq/chronicle"
+	"github.com/chronq/chronq/cmd/qdump/internal/follow"
 	"github.com/chronq/chronq/cmd/qdump/internal/humanize"
 	"github.com/chronq/chronq/cmd/qdump/internal/ingest"
 	"github.com/chronq/chronq/cmd/qdump/internal/screen"
 	"github.com/chronq/chronq/internal/codec"
-	"github.com/chronq/chronq/queue"
-	"github.com/chronq/chronq/sink"
 )
 
+// appendCommand is one run of qdump append.
 type appendCommand struct {
-	job          ingest.Job
-	input        string
-	null         bool
-	batchSize    uint64
-	batchTimeout time.Duration
-	multiline    string
-	blockTimeout time.Duration
-	blockBytes   int64
-	sync         string
-	appender     *appenderFlags
-	sink         atomic.Pointer[sink.Sink] // once it is open
+	*appendFlags
+	dir    string
+	inputs appendInputs
+	job    *ingest.Job
+	output output
+}
+
+// appendInputs are the arguments after DIR, sorted by how they are read.
+type appendInputs struct {
+	read     []string // streams, and files that are read once
+	followed []string // paths and globs
+	size     int64    // of all the input, or 0 if some of it is a stream or is followed
 }
 
 func newAppendCommand() *cobra.Command {
-	a := &appendCommand{input: "lines", batchSize: 1000, batchTimeout: 200 * time.Millisecond, blockTimeout: 400 * time.Millisecond, blockBytes: 1 << 20}
+	a := &appendCommand{}
 	cmd := &cobra.Command{
 		Use:   "append DIR [FILE...]",
 		Short: "Store lines from files or standard input as messages",
 		Long: `Store each line as a message, creating the queue if need be. Without a FILE, or
-for -, read standard input. When it exits 0, all of it is safe on disk.`,
+for -, read standard input. When it exits 0, all of it is safe on disk.
+
+With --follow, each line of the files is stored once, through rotations, restarts
+and kills. A FILE may then be a quoted glob, and need not exist yet.`,
 		Example: `  ./server 2>&1 | qdump append logs --max-size 10G
-  qdump append logs --follow --multiline timestamp /var/log/app.log
+  qdump append logs --follow --multiline timestamp '/var/log/app/*.log'
   qdump orders -o len32 | qdump append copy --input len32`,
 		Args: wantArgs("DIR", "[FILE...]"),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -56,152 +61,185 @@ for -, read standard input. When it exits 0, all of it is safe on disk.`,
 		},
 		RunE: a.run,
 	}
-	f := cmd.Flags()
-	f.SortFlags = false
-	choiceFlag(cmd, &a.input, "input", "", "format", "lines", "jsonl", "len32")
-	f.BoolVarP(&a.null, "null", "z", false, "messages end with a zero byte, not a newline")
-	f.BoolVarP(&a.job.Follow, "follow", "f", false, "go on reading as files grow, rotate or are truncated")
-	f.Var(countValue(&a.batchSize), "batch-size", "append once N messages wait")
-	f.Var(ageValue(&a.batchTimeout), "batch-timeout", "append once a message has waited this long")
-	f.StringVar(&a.multiline, "multiline", "", "join lines by a `rule`: indent, timestamp or regex:PATTERN")
-	f.Var(ageValue(&a.blockTimeout), "multiline-timeout", "end an open block after this much silence")
-	f.Var(sizeValue(&a.blockBytes), "multiline-max", "end a block at this size")
-	completeFlag(cmd, "multiline", "indent", "timestamp", "regex:")
-	f.StringVar(&a.sync, "sync", "1s", "`when` to sync: within an age, always (each batch) or exit")
-	completeFlag(cmd, "sync", "always", "exit", "1s")
-	a.appender = addAppenderFlags(cmd)
+	a.appendFlags = addAppendFlags(cmd)
 	return cmd
 }
 
-func (a *appendCommand) run(cmd *cobra.Command, args []string) error {
-	dir, files := args[0], args[1:]
-	if len(files) == 0 {
-		files = []string{"-"}
+func (a *appendCommand) run(cmd *cobra.Command, args []string) (err error) {
+	a.dir = args[0]
+	options, optionsErr := a.appenderOptions()
+	if a.job, err = a.newJob(cmd.Flags()); cmp.Or(optionsErr, err) != nil {
+		return cmp.Or(optionsErr, err)
 	}
-	options, err := a.appender.options()
-	sync, syncErr := parseSync(a.sync)
-	if err = cmp.Or(err, syncErr, a.fillJob(cmd.Flags())); err != nil {
+	if err := checkAppendDir(a.dir); err != nil {
 		return err
 	}
-	total, err := checkInputs(dir, files, a.job.Follow)
+	if a.inputs, err = sortInputs(args[1:], a.follow); err != nil {
+		return err
+	}
+	server, err := listenForMetrics(a.metricsAddr)
 	if err != nil {
 		return err
 	}
-	// A signal ends the reading, never the writing.
-	reading := catchSignals(cmd.Context(), a.abandoned)
-	s, err := sink.Open(dir, sink.WithAppender(append(options, sync)...), sink.WithLogger(newLogger()),
-		sink.WithBatchSize(int(a.batchSize)), sink.WithBufferingTime(a.batchTimeout))
-	if errors.Is(err, queue.ErrLocked) {
-		return advised(err, "A queue has one appender at a time: stop that one, or use another queue.\n%s", noLockFile)
-	} else if err != nil {
+	defer server.close()
+	if err := a.open(options); err != nil {
 		return err
 	}
-	a.sink.Store(s)
-	if slices.Contains(files, "-") && screen.IsTerminal(os.Stdin) {
+	// A signal ends the reading. What has been read is still stored, unless the disk stays full.
+	ctx := catchSignals(cmd.Context(), a.abandoned)
+	readErr := a.read(a.job.Writer.Start(ctx), server)
+	writeErr := a.job.Writer.Close(ctx)
+	if ctx.Err() != nil && len(a.inputs.read) == 0 && ingest.CanPass(writeErr) {
+		notef("stopped while appending failed; the next run reads the rest of the files")
+		writeErr = nil
+	}
+	if errors.Is(readErr, context.Canceled) {
+		readErr = nil
+	}
+	return a.conclude(cmp.Or(writeErr, a.output.close(ctx), readErr))
+}
+
+func (a *appendCommand) open(options []appender.Option) (err error) {
+	giveUp := a.inputs.size > 0
+	if a.shared {
+		a.output, err = openSharedOutput(a.dir, options, giveUp)
+	} else {
+		a.output, err = openOwnOutput(a.dir, options)
+	}
+	if err == nil {
+		a.job.Writer = &ingest.Writer{
+			Append: a.output.append, MaxCount: int(a.batchSize), MaxBytes: a.output.batchBytes(),
+			Timeout: a.batchTimeout, GiveUp: giveUp, Notef: notef,
+		}
+	}
+	return err
+}
+
+// read takes the inputs one after another or, with --follow, side by side.
+func (a *appendCommand) read(ctx context.Context, server *metricsServer) error {
+	follower, err := a.newFollower()
+	if err != nil {
+		return err
+	}
+	appendMetrics{a.dir, a.job, a.output, follower}.serve(server)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go a.watchOutput(ctx)
+	if slices.Contains(a.inputs.read, "-") && screen.IsTerminal(os.Stdin) {
 		notef("type one message a line; Ctrl-D ends")
 	}
-	stopBar := func() {}
-	if total > 0 {
-		stopBar = stderr.Progress("appending", humanize.Size, func() (int64, int64) { return a.job.BytesRead(), total })
+	if a.inputs.size > 0 {
+		defer stderr.Progress("appending", humanize.Size, func() (int64, int64) { return a.job.BytesRead(), a.inputs.size })()
 	}
-	err = a.job.Store(reading, files, s, total > 0)
-	stopBar()
+	readers, ctx := errgroup.WithContext(ctx)
+	if !a.follow {
+		readers.SetLimit(1)
+	}
+	for _, path := range a.inputs.read {
+		readers.Go(func() error { return a.job.Read(ctx, path, a.follow) })
+	}
+	if follower != nil {
+		readers.Go(func() error { return follower.Run(ctx) })
+	}
+	return readers.Wait()
+}
 
-	stored := s.Stats().Delivered
-	if err != nil && !errors.Is(err, context.Canceled) {
-		kept := "Nothing was stored."
-		if stored > 0 {
-			kept = fmt.Sprintf("Stored the %s before it.", humanize.Plural(stored, "message"))
+// newFollower returns nil if no file is followed.
+func (a *appendCommand) newFollower() (*follow.Follower, error) {
+	if len(a.inputs.followed) == 0 {
+		return nil, nil
+	}
+	saved, err := a.output.checkpoints()
+	if err != nil {
+		return nil, err
+	}
+	return follow.New(a.job, a.dir, a.inputs.followed, followStarts[a.from], saved)
+}
+
+// watchOutput ends a run whose appender has failed while the input is silent.
+func (a *appendCommand) watchOutput(ctx context.Context) {
+	for tick := time.Tick(time.Second); a.output.err() == nil; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
 		}
-		return advised(err, "%s", strings.TrimSpace(kept+"\n"+inputAdvice(err, dir)))
 	}
-	if screen.IsTerminal(os.Stderr) {
-		notef("appended %s to %s", humanize.Plural(stored, "message"), dir)
-	}
-	return nil
+	a.job.Writer.Fail(a.output.err())
 }
 
-func (a *appendCommand) fillJob(f *pflag.FlagSet) error {
-	j := &a.job
-	j.Notef = notef
-	j.Format = map[string]ingest.Format{"lines": ingest.Lines, "jsonl": ingest.JSON, "len32": ingest.Len32}[a.input]
-	joining := f.Changed("multiline")
-	switch {
-	case a.null && j.Format != ingest.Lines:
-		return usagef("-z does not go with --input %s", a.input)
-	case a.batchSize == 0 || a.batchSize > 1<<30:
-		return usagef("--batch-size must be from 1 to %d", 1<<30)
-	case !joining && (f.Changed("multiline-timeout") || f.Changed("multiline-max")):
-		return usagef("--multiline-timeout and --multiline-max need --multiline")
-	case joining && (a.null || j.Format != ingest.Lines):
-		return usagef("--multiline joins lines, and this input holds whole messages")
-	case a.blockTimeout == 0:
-		return usagef("--multiline-timeout must be above 0")
-	case a.blockBytes == 0 || a.blockBytes > queue.MaxMessageSize:
-		return usagef("--multiline-max must be from 1 byte to %s", humanize.Size(queue.MaxMessageSize))
-	case a.null:
-		j.Format = ingest.NUL
-	case joining:
-		rule, err := ingest.ParseRule(a.multiline)
-		if err != nil {
-			return usagef("--multiline %q: %w", a.multiline, err)
+func (a *appendCommand) conclude(err error) error {
+	status := a.job.Writer.Status()
+	if err == nil {
+		if screen.IsTerminal(os.Stderr) {
+			notef("appended %s to %s", humanize.Plural(status.Stored, "message"), a.dir)
 		}
-		j.Multiline = &ingest.Multiline{Rule: rule, Timeout: a.blockTimeout, MaxBytes: int(a.blockBytes)}
+		return nil
 	}
-	return nil
+	text := a.output.kept(status.Stored)
+	if status.Waiting > 0 && a.inputs.size == 0 && len(a.inputs.read) > 0 {
+		text += fmt.Sprintf(" Abandoned %s that had been read.", humanize.Plural(status.Waiting, "message"))
+	}
+	return advised(err, "%s", strings.TrimSpace(text+"\n"+inputAdvice(err, a.dir)))
 }
 
-func parseSync(when string) (appender.Option, error) {
-	switch strings.ToLower(when) {
-	case "always":
-		return appender.WithSyncEveryAppend(), nil
-	case "exit":
-		return appender.WithSyncOnRequest(), nil
-	}
-	interval, err := humanize.ParseAge(when)
-	if err != nil || interval == 0 {
-		return nil, usagef("--sync %q: write always, exit, or an age such as 100ms", when)
-	}
-	return appender.WithSyncInterval(interval), nil
-}
-
-// checkInputs finds a mistyped path before anything is created or stored.
-// It returns the size of all the input, or 0 if some of it is a stream.
-func checkInputs(dir string, files []string, follow bool) (total int64, err error) {
+func checkAppendDir(dir string) error {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return 0, usagef("%q is a file: the queue's directory comes first, as in 'qdump append DIR %s'", dir, quote(dir))
+		return usagef("%q is a file: the queue's directory comes first, as in 'qdump append DIR %s'", dir, quote(dir))
 	}
-	known := !follow
-	var seen []os.FileInfo
-	for _, file := range files {
+	if chronicle.IsQueue(dir) {
+		return usagef("%s holds a Chronicle queue, which qdump only reads: append to another directory", quote(dir))
+	}
+	return nil
+}
+
+// sortInputs finds a mistyped path before anything is created or stored. A followed path need not exist.
+func sortInputs(paths []string, following bool) (in appendInputs, err error) {
+	if len(paths) == 0 {
+		paths = []string{"-"}
+	}
+	allFiles := !following
+	for _, path := range paths {
 		info, err := os.Stdin.Stat()
-		if file != "-" {
-			info, err = os.Stat(file)
+		if path != "-" {
+			info, err = os.Stat(path)
 		}
-		if err == nil && info.IsDir() {
-			err = fmt.Errorf("%s is a directory, not a file to read", ingest.DisplayName(file))
+		switch {
+		case err == nil && info.IsDir():
+			return in, advised(fmt.Errorf("%s is a directory, not a file to read", ingest.DisplayName(path)), "Nothing was appended.")
+		case following && (slices.Contains(in.read, path) || slices.Contains(in.followed, path)):
+			return in, usagef("%s is named twice", ingest.DisplayName(path))
+		case following && (err != nil || info.Mode().IsRegular()):
+			if path == "-" {
+				path = standardInputPath()
+			}
+			if err := follow.CheckGlob(path); err != nil {
+				return in, usageError{err}
+			}
+			in.followed = append(in.followed, path)
+		case err != nil:
+			return in, advised(err, "Nothing was appended.")
+		default:
+			in.read, in.size, allFiles = append(in.read, path), in.size+info.Size(), allFiles && info.Mode().IsRegular()
 		}
-		if err != nil {
-			return 0, advised(err, "Nothing was appended.")
-		}
-		if follow && slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
-			return 0, usagef("%s is named twice", ingest.DisplayName(file))
-		}
-		seen = append(seen, info)
-		total, known = total+info.Size(), known && info.Mode().IsRegular()
 	}
-	if !known {
-		return 0, nil
+	if !allFiles {
+		in.size = 0
 	}
-	return total, nil
+	return in, nil
+}
+
+// standardInputPath names the file that standard input comes from.
+func standardInputPath() string {
+	if path, err := filepath.EvalSymlinks("/dev/stdin"); err == nil {
+		return path
+	}
+	return "/dev/stdin"
 }
 
 func (a *appendCommand) abandoned() string {
-	var waiting uint64
-	if s := a.sink.Load(); s != nil {
-		waiting, _ = s.Backlog()
-	}
-	text := humanize.Plural(waiting, "message")
+	pending, _ := a.output.pending()
+	text := humanize.Plural(a.job.Writer.Status().Waiting+pending, "message")
 	if held := a.job.BytesHeld(); held > 0 {
 		text += " and up to " + humanize.Size(held) + " more of input"
 	}

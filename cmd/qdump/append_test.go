@@ -1,13 +1,20 @@
 package main
 
 import (
+	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -77,7 +84,7 @@ func TestFollowingAFIFOOutlastsItsWriters(t *testing.T) {
 func TestBatchTimeoutHoldsUnderATrickle(t *testing.T) {
 	t.Parallel()
 	dir := testq.Dir(t)
-	p := start(t, "append", dir, "--batch-size", "1,000,000")
+	p := start(t, "append", dir, "--batch-size", "1,000,000", "--batch-timeout", "200ms")
 	// Lines come faster than the timeout, so a timer that each one restarted would never fire.
 	waitFor(t, "a batch goes", func() bool {
 		p.send("drip\n")
@@ -147,7 +154,7 @@ func limitFileSize(cmd *exec.Cmd) {
 
 func TestAppendOfAFileFailsWhenTheDiskDoes(t *testing.T) {
 	t.Parallel()
-	for _, megabytes := range []int{9, 30} { // within what the sink can hold, and beyond
+	for _, megabytes := range []int{9, 30} {
 		dir, file := filepath.Join(t.TempDir(), "q"), filepath.Join(t.TempDir(), "in")
 		require.NoError(t, os.WriteFile(file, []byte("fits\n"+strings.Repeat("x", megabytes<<20)+"\nafter\n"), 0o600))
 		p := startWith(t, limitFileSize, "append", dir, file)
@@ -157,16 +164,110 @@ func TestAppendOfAFileFailsWhenTheDiskDoes(t *testing.T) {
 	}
 }
 
-func TestAppendHoldsWhatItCannotStoreUntilASecondSignal(t *testing.T) {
+func TestASignalEndsTheWaitForAFullDisk(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "q")
-	p := startWith(t, limitFileSize, "append", dir)
+	p := startWith(t, limitFileSize, "append", dir, "--metrics-addr", "127.0.0.1:0")
 	p.send("fits\n" + strings.Repeat("x", 9<<20) + "\n")
 	waitForText(t, &p.stderr, "file too large")
+	assert.Regexp(t, `chronq_append_disk_full\{.*\} 1\n`, appendPage(t, p, "/metrics"))
+	assert.Equal(t, "the disk is full\n", appendPage(t, p, "/healthz"))
 	p.signal(syscall.SIGTERM)
-	waitForText(t, &p.stderr, "signal again")
-	p.signal(syscall.SIGINT)
-	assert.Equal(t, 130, p.wait())
-	assert.Contains(t, p.stderr.String(), "abandoning 1 message\n")
+	assert.Equal(t, 1, p.wait())
+	assert.Contains(t, p.stderr.String(), "Stored the 1 message before it. Abandoned 1 message")
 	assert.Equal(t, []string{"fits"}, testq.ReadAll(t, dir))
+}
+
+// appendPage gets a page from the metrics server of p.
+func appendPage(t *testing.T, p *process, path string) string {
+	waitForText(t, &p.stderr, "/metrics\n")
+	response, err := http.Get(regexp.MustCompile(`http://[\d.:]+`).FindString(p.stderr.String()) + path)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return string(page)
+}
+
+func TestAKillOfAnIdleAppendLosesNothing(t *testing.T) {
+	t.Parallel()
+	dir := testq.Dir(t)
+	p := start(t, "append", dir, "--metrics-addr", "127.0.0.1:0")
+	for i := range 20 {
+		p.send("line\n")
+		waitFor(t, "the line is read", func() bool {
+			page := appendPage(t, p, "/metrics")
+			assert.Regexp(t, `pending_messages\{.*\} 0\n`, page)
+			return regexp.MustCompile(fmt.Sprintf(`append_messages_total\{.*\} %d\n`, i+1)).MatchString(page)
+		})
+	}
+	p.signal(syscall.SIGKILL)
+	p.wait()
+	assert.Len(t, testq.ReadAll(t, dir), 20)
+}
+
+func TestASegmentThatIsTakenAwayIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	for name, takeAway := range map[string]func(string) error{
+		"deleted": os.Remove,
+		"moved":   func(path string) error { return os.Rename(path, filepath.Join(t.TempDir(), "archived")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := filepath.Join(t.TempDir(), "q")
+			p := start(t, "append", dir)
+			p.send("one\n")
+			waitForMessages(t, dir, 1)
+			segments, _ := filepath.Glob(filepath.Join(dir, "*.cq"))
+			require.NoError(t, takeAway(segments[0]))
+			_, _ = io.WriteString(p.stdin, "two\n") // it may have ended already
+			assert.Equal(t, 1, p.wait())
+			assert.Regexp(t, `(deleted|moved)(?s:.*)Appended [12] messages? before it, of which the queue still has 0\.`, p.stderr.String())
+			assert.NotContains(t, p.stderr.String(), "disk")
+		})
+	}
+}
+
+// endless reads as its text, over and over.
+type endless string
+
+func (e endless) Read(p []byte) (int, error) {
+	return copy(p, strings.Repeat(string(e), len(p)/len(e))), nil
+}
+
+func TestTheLargestLinesStayUnderThreeTimesTheLimit(t *testing.T) {
+	t.Parallel()
+	if build, _ := debug.ReadBuildInfo(); runtime.GOOS != "linux" || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("it needs Linux's count of memory, and the race detector adds to that")
+	}
+	const limit = queue.MaxMessageSize
+	for _, c := range []struct {
+		format, before, repeated string
+		size                     int64
+		after                    string
+		code                     int
+	}{
+		{"lines", "", "x", limit, "\r\n", 0},
+		{"lines", "", "x", 1 << 40, "", 1},
+		{"jsonl", `{"text":"`, "x", limit, `"}`, 0},
+		{"jsonl", `{"text":"`, "x", 1 << 40, "", 1},
+		{"jsonl", "", `{"text":"no newline"}`, 1 << 40, "", 1},
+	} {
+		dir := filepath.Join(t.TempDir(), "q")
+		p := startWith(t, func(cmd *exec.Cmd) {
+			cmd.Stdin = io.MultiReader(strings.NewReader(c.before), io.LimitReader(endless(c.repeated), c.size), strings.NewReader(c.after))
+		}, "append", dir, "--input", c.format)
+		// The peak in rusage would start from that of this process, so it is read from /proc.
+		var peakKiB int64
+		for !p.hasEnded() {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+			_, field, _ := strings.Cut(string(status), "VmHWM:")
+			_, _ = fmt.Sscan(field, &peakKiB)
+			time.Sleep(2 * time.Millisecond)
+		}
+		require.Equal(t, c.code, p.wait(), p.stderr.String())
+		t.Logf("%+v: %d MiB", c, peakKiB>>10)
+		assert.Less(t, peakKiB<<10, int64(3*limit), c)
+		require.NoError(t, os.RemoveAll(dir))
+	}
 }

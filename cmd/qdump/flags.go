@@ -59,14 +59,14 @@ func parseIndex(s string) (uint64, error) {
 	if strings.HasPrefix(s, "-") {
 		return 0, errors.New("indexes count up from 0; for the last few messages, use -n")
 	}
+	if hex, ok := strings.CutPrefix(strings.ToLower(s), "0x"); ok { // as Chronicle's tools print indexes
+		return strconv.ParseUint(hex, 16, 64)
+	}
 	return humanize.ParseCount(s)
 }
 
 // timeValue leaves *p nil unless the flag is given.
 func timeValue(p **time.Time) pflag.Value { return optionalTime(p, humanize.ParseTime) }
-
-// endTimeValue is timeValue for the end of a range, where a date alone means the end of that day.
-func endTimeValue(p **time.Time) pflag.Value { return optionalTime(p, humanize.ParseEndTime) }
 
 func optionalTime(p **time.Time, parseTime func(string, time.Time) (time.Time, error)) pflag.Value {
 	parse := func(s string) (*time.Time, error) {

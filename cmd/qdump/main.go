@@ -44,6 +44,7 @@ func newRootCommand() *cobra.Command {
 		newAppendCommand(),
 		newInfoCommand(),
 		newTopCommand(),
+		newMetricsCommand(),
 		newTailersCommand(), newCheckpointsCommand(),
 		newTrimCommand(),
 		newCompressCommand(),

@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -38,7 +41,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits, "write": scriptWrite, "lines": scriptLines, "capture": scriptCapture,
-			"spoil": scriptSpoil, "newer": scriptNewer,
+			"compress": scriptCompress, "spoil": scriptSpoil, "newer": scriptNewer,
 		},
 	})
 }
@@ -56,6 +59,19 @@ func scriptWrite(ts *testscript.TestScript, _ bool, args []string) {
 	text, err := strconv.Unquote(`"` + strings.ReplaceAll(args[1], `"`, `\"`) + `"`)
 	ts.Check(err)
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o600))
+}
+
+// compress FILE TEXT is write through gzip or, unless the name ends in .gz, zstd.
+func scriptCompress(ts *testscript.TestScript, _ bool, args []string) {
+	scriptWrite(ts, false, args)
+	text := []byte(ts.ReadFile(args[0]))
+	var out bytes.Buffer
+	var w io.WriteCloser = gzip.NewWriter(&out)
+	if !strings.HasSuffix(args[0], ".gz") {
+		w, _ = zstd.NewWriter(&out)
+	}
+	_, err := w.Write(text)
+	ts.Check(errors.Join(err, w.Close(), os.WriteFile(ts.MkAbs(args[0]), out.Bytes(), 0o600)))
 }
 
 // lines FILE N writes N numbered lines.

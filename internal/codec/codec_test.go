@@ -22,11 +22,8 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 
 var noon = time.Date(2027, 1, 2, 13, 0, 5, 7_900_000, time.FixedZone("", 3600))
 
-func TestLineAndLen32(t *testing.T) {
+func TestLine(t *testing.T) {
 	assert.Equal(t, "xab\n", string(AppendLine([]byte("x"), []byte("ab"))))
-	record := AppendLen32(nil, []byte("ab"))
-	assert.Equal(t, "\x02\x00\x00\x00ab", string(record))
-	assert.Equal(t, 2, Len32(record))
 }
 
 func TestJSONLine(t *testing.T) {
@@ -61,25 +58,6 @@ func TestNoFormatCharacterButAJoinerIsLeftBare(t *testing.T) {
 			t.Errorf("%U: hidden is %v", r, !want)
 		}
 	}
-}
-
-func TestAppendUnpacked(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		msgs := rapid.SliceOf(rapid.SliceOfN(rapid.Byte(), 0, 40)).Draw(t, "messages")
-		end := rapid.SampledFrom([]string{"", "\n", "\x00"}).Draw(t, "end")
-		var records []byte
-		want := ">"
-		for _, msg := range msgs {
-			records, want = AppendLen32(records, msg), want+string(msg)+end
-		}
-		got, count := AppendUnpacked([]byte(">"), records, end)
-		require.Equal(t, want, string(got))
-		require.Len(t, msgs, count)
-		if len(msgs) > 0 {
-			_, count = AppendUnpacked(nil, records[:len(records)-1], end)
-			require.Equal(t, -1, count)
-		}
-	})
 }
 
 func TestPlainPrefixStopsAtEachSpecialByte(t *testing.T) {

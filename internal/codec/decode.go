@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -15,12 +17,14 @@ import (
 // ErrNoMessage reports valid JSON that is not a line of JSONEncoder's.
 var ErrNoMessage = errors.New(`the object has no "text" or "base64" field`)
 
+// errNotUTF8 is for bytes that package json would silently replace with U+FFFD.
+var errNotUTF8 = errors.New("bad JSON: not valid UTF-8")
+
 // DecodeJSON appends to dst the message in a line that JSONEncoder wrote.
 // Fields other than "text" and "base64" are ignored.
 func DecodeJSON(dst, line []byte) ([]byte, error) {
-	// Package json would put U+FFFD in the place of such bytes.
 	if !utf8.Valid(line) {
-		return dst, errors.New("bad JSON: not valid UTF-8")
+		return dst, errNotUTF8
 	}
 	if out, ok := decodeUsual(dst, line); ok {
 		return out, nil
@@ -52,9 +56,44 @@ func DecodeJSON(dst, line []byte) ([]byte, error) {
 	return out, nil
 }
 
-// decodeUsual reads a line exactly as JSONEncoder lays it out, many times faster
-// than package json. It leaves any other line, and any rarer escape, to that.
-func decodeUsual(dst, line []byte) (_ []byte, ok bool) {
+// DecodeTime returns the "time" of a line that DecodeJSON has accepted.
+func DecodeTime(line []byte) (time.Time, error) {
+	text, ok := skipToTime(line)
+	if text = text[:plainPrefix(text)]; !ok || len(text) < len("2027-01-31T14:05:00Z") {
+		var fields map[string]json.RawMessage
+		var value string
+		if json.Unmarshal(line, &fields) != nil || json.Unmarshal(fields["time"], &value) != nil {
+			return time.Time{}, errors.New(`the object has no string in a "time" field`)
+		}
+		text = []byte(value)
+	}
+	t, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(string(text)), " ", "T", 1))
+	if err != nil {
+		return t, fmt.Errorf("the time %.40q is not written like 2027-01-31T14:05:00.123Z, with a zone", text)
+	}
+	if t.Unix() < 0 || t.After(time.Unix(0, math.MaxInt64)) {
+		return t, fmt.Errorf("the time %q is not between 1970 and 2262", text)
+	}
+	return t.UTC(), nil
+}
+
+// AppendUnquoted appends the text that the inside of a JSON string stands for.
+func AppendUnquoted(dst, inside []byte) ([]byte, error) {
+	if !utf8.Valid(inside) {
+		return dst, errNotUTF8
+	}
+	if out, ok := appendUnescaped(dst, inside); ok {
+		return out, nil
+	}
+	var text string
+	if err := json.Unmarshal(fmt.Appendf(nil, `"%s"`, inside), &text); err != nil {
+		return dst, fmt.Errorf("bad JSON: %w", err)
+	}
+	return append(dst, text...), nil
+}
+
+// skipToTime returns a line from the inside of its time on, if it starts exactly as JSONEncoder's lines do.
+func skipToTime(line []byte) (_ []byte, ok bool) {
 	for _, field := range [...]string{`{"epoch":`, `,"index":`} {
 		if line, ok = bytes.CutPrefix(line, []byte(field)); !ok {
 			return nil, false
@@ -68,7 +107,13 @@ func decodeUsual(dst, line []byte) (_ []byte, ok bool) {
 		}
 		line = line[digits:]
 	}
-	line, hasTime := bytes.CutPrefix(line, []byte(`,"time":"`))
+	return bytes.CutPrefix(line, []byte(`,"time":"`))
+}
+
+// decodeUsual reads a line exactly as JSONEncoder lays it out, many times faster
+// than package json. It leaves any other line, and any rarer escape, to that.
+func decodeUsual(dst, line []byte) (_ []byte, ok bool) {
+	line, hasTime := skipToTime(line)
 	line, hasEnd := bytes.CutSuffix(line[plainPrefix(line):], []byte(`"}`))
 	if !hasTime || !hasEnd {
 		return nil, false

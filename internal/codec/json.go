@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"strconv"
+	"strings"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -54,6 +55,15 @@ func putDigits(b []byte, n int) {
 	for i := len(b) - 1; i >= 0; i, n = i-1, n/10 {
 		b[i] = byte('0' + n%10)
 	}
+}
+
+// AppendWithPath appends a JSON object with a path and a message, and no newline:
+//
+//	{"path":"/var/log/app.log","text":"hello"}
+func AppendWithPath(dst []byte, path string, msg []byte) []byte {
+	dst, _ = appendEscaped(append(dst, `{"path":"`...), []byte(strings.ToValidUTF8(path, "\ufffd")))
+	dst = appendMessage(append(dst, `",`...), msg)
+	return dst[:len(dst)-1]
 }
 
 func appendMessage(dst, msg []byte) []byte {

@@ -1,81 +1,70 @@
 // Package ingest turns files and streams into messages, for qdump append.
 //
-//	source -> decoder -> splitter -> joiner -> sink
+// A Parser takes the bytes of one input in pieces of any size. It decodes them, cuts them into lines
+// or records, joins lines into blocks if asked, and adds each message to a Writer. The Writer gathers
+// the messages of all inputs into batches and appends them. While the disk is full it keeps them and
+// tries again, and the readers wait.
 //
-// For each input, one goroutine blocks on the source and another runs the rest.
-// The joiner's timer runs only while a block is open, and the sink's only while a batch is.
+// Job.Read drives a Parser for a stream, or for a file that is read once. Package follow drives one
+// for each followed file.
 package ingest
 
 import (
-	"context"
-	"errors"
-	"sync"
+	"fmt"
 	"sync/atomic"
-	"time"
-
-	"github.com/chronq/chronq/internal/core"
 )
+
+// ChunkBytes is how much is read at a time. A chunk and its messages fit in the processor's cache together.
+const ChunkBytes = 128 << 10
+
+// Format says how messages lie in the input.
+type Format int
 
 const (
-	chunkBytes     = 256 << 10
-	chunksInFlight = 3
-	// finishWithin bounds the wait for the end of a half-read line after a stop.
-	finishWithin = time.Second
+	Lines Format = iota // each ends in LF or CRLF
+	JSON                // lines as codec.JSONEncoder writes them
+	NUL                 // each ends in a zero byte
+	Len32               // each follows its length, as in package packed
 )
 
-// Job reads inputs and passes their messages on. Set its fields, then call Store once.
+// IsText reports whether byte-order marks, CRLF and leading zeros mean anything. In the other formats they are data.
+func (f Format) IsText() bool { return f == Lines || f == JSON }
+
+func (f Format) unit() string {
+	if f.IsText() {
+		return "line"
+	}
+	return "record"
+}
+
+func (f Format) terminator() byte {
+	if f == NUL {
+		return 0
+	}
+	return '\n'
+}
+
+// Job holds what all inputs have in common. Set its fields before the first input is read.
 type Job struct {
 	Format    Format
-	Follow    bool
 	Multiline *Multiline // nil leaves lines apart
+	WithPath  bool       // store each message as JSON, with the name of its input
+	KeepTimes bool       // store each JSON line under its own time
+	Writer    *Writer
 	Notef     func(format string, args ...any)
 
-	// emit takes messages that are valid until it returns. When following
-	// several files it is called concurrently, as is Notef.
-	emit       func(msgs [][]byte) error
-	limit      int // of a message; 0 stands for core.MaxMessageSize
-	read, held atomic.Int64
+	limit                 int // of a message, for tests; 0 stands for the real one
+	read, held, cutBlocks atomic.Int64
 }
 
-// BytesRead returns how much input has been read. It may be called during Store.
+// BytesRead returns how much input Read has taken, before decompression.
 func (j *Job) BytesRead() int64 { return j.read.Load() }
 
-// BytesHeld returns how much has been read and not yet emitted. It may be called during Store.
+// BytesHeld returns the size of the unfinished lines and blocks of streams.
 func (j *Job) BytesHeld() int64 { return j.held.Load() }
 
-// run reads the files one after another or, when following, side by side. The path
-// "-" is standard input. When ctx ends, it emits all that it has read and returns
-// ctx's error. After bad input it has emitted all that came before.
-func (j *Job) run(ctx context.Context, paths []string) error {
-	if j.limit == 0 {
-		j.limit = core.MaxMessageSize
-	}
-	if !j.Follow {
-		for _, path := range paths {
-			if err := j.runInput(ctx, path); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	errs := make([]error, len(paths))
-	var inputs sync.WaitGroup
-	for i, path := range paths {
-		inputs.Go(func() {
-			if err := j.runInput(ctx, path); err != nil && !errors.Is(err, context.Canceled) {
-				errs[i] = err
-				fail(err)
-			}
-		})
-	}
-	inputs.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
+// CutBlocks returns how many blocks were ended by their limit.
+func (j *Job) CutBlocks() int64 { return j.cutBlocks.Load() }
 
 // DisplayName returns what to call an input in a message.
 func DisplayName(path string) string {
@@ -84,3 +73,18 @@ func DisplayName(path string) string {
 	}
 	return path
 }
+
+// InputError reports input that cannot become a message.
+type InputError struct {
+	Name   string
+	Format Format
+	Line   uint64 // from 1
+	Offset int64  // of the line's first byte
+	Err    error
+}
+
+func (e *InputError) Error() string {
+	return fmt.Sprintf("%s, %s %d: %v", e.Name, e.Format.unit(), e.Line, e.Err)
+}
+
+func (e *InputError) Unwrap() error { return e.Err }

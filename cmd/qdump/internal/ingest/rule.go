@@ -31,25 +31,44 @@ func ParseRule(s string) (Rule, error) {
 }
 
 // A timestamp has at least stampDigits digits, and ends within the first stampWithin bytes of its line.
-const stampDigits, stampWithin = 4, 96
+const stampDigits, stampWithin = 3, 96
 
 // timestampPattern treats all digits alike, which Rule.starts relies on.
 var timestampPattern = sync.OnceValue(func() *regexp.Regexp {
 	const (
-		month = `(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*`
-		clock = `\d\d?:\d\d`
-		level = `(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|SEVERE|CRITICAL|FATAL)`
+		month   = `(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*`
+		weekday = `(?:[A-Z][a-z]{2,8},? )?`
+		clock   = `\d\d?:\d\d?`
+		seconds = clock + `:\d\d?`
+		date    = `\d{4}[-/.]\d\d?[-/.]\d\d?`
+		unix    = `\d{10}(?:\d{3}){0,3}`
+		level   = `(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|SEVERE|CRITICAL|FATAL)`
+
+		// A lead may stand right before any timestamp: colours, a level, a key, a bracket.
+		lead = `(?:\x1b\[[\d;]*m)*(?:<\d+>(?:\d )?|\[?` + level + ` *[]:]? *|[DIWEF], |\{?"?(?:@?time(?:stamp)?|ts|t|date)"?[=:] ?)?[[("]?`
+		// A tag is a word that no sentence has: it holds a digit, or is in brackets, in capitals or a separator.
+		// "4711", "[main]", "4711:M", "web-1 |" and "10.0.0.1 - -" are tags, and "failed at" is not.
+		tag  = `(?:(?:[^ \t]*\d[^ \t]*|\[[^]]*]|[A-Z]+|[-|])[ \t]+|\[[^]]*]|[\w.-]*\d[,;]|[\w.-]+\|)`
+		name = `[a-z][\w.-]*:? +`
 	)
-	// With one anchor around all of it, the engine tries no other start.
-	return regexp.MustCompile(`^(?:(?:\x1b\[[\d;]*m)*(?:<\d+>(?:\d )?|\[?` + level + ` *[]:]? *|[DIWEF], |time=|ts=)?[[("]?(?:` + strings.Join([]string{
-		`\d{4}[-/.]\d\d?[-/.]\d\d?`,                                            // 2027-01-31
-		`\d\d?[-/.]\d\d?[-/.]\d{2,4},?[T ]+` + clock,                           // 27/01/31 14:05, 1/31/2027 2:05
-		`\d{6,8}[T _-](?:\d{6}|` + clock + `)`,                                 // 270131 140500
-		`(?:[A-Z][a-z]{2},? )?` + month + ` +\d\d?,? (?:\d{4},? )?` + clock,    // Sun Jan 31 14:05
-		`(?:[A-Z][a-z]{2},? )?\d\d?[-/ ]` + month + `[-/ ]\d{2,4}[: ]` + clock, // 31/Jan/2027:14:05
-		`(?:[IWEF]\d{4,8} )?` + clock + `:\d\d`,                                // 14:05:00, I0131 14:05:00
-		`\d{10}(?:\d{3})?[]. ,:\t]`,                                            // Unix time
-	}, "|") + `)|\[ *\d+\.\d{6}])`) // the kernel's
+	dateAndClock := strings.Join([]string{
+		date + `[T _:,-]+` + clock,                                       // 2027-01-31 14:05
+		`\d\d?[-/.]\d\d?[-/.]\d{2,4},?[T ]+` + clock,                     // 27/01/31 14:05, 1/31/2027 2:05
+		`\d\d?[-/.]\d\d?[T ]+` + seconds,                                 // 01-31 14:05:00
+		`\d{6,8}[T _-](?:\d{6}|` + clock + `)`,                           // 270131 140500, 20270131-4:5
+		`\d{4}(?:/\d{6}|[ -]` + seconds + `)`,                            // 0131/140500
+		weekday + month + `[ -]+\d\d?,? (?:\d{4},? )?` + clock,           // Sun Jan 31 14:05
+		weekday + `\d\d?[-/ ]` + month + `(?:[-/ ]\d{2,4})?[: ]` + clock, // 31/Jan/2027:14:05, 31 Jan 14:05
+		`\d{4}[-/ ]` + month + `[-/ ]+\d\d? ` + clock,                    // 2027-Jan-31 14:05
+		unix + ` ` + date,
+	}, "|")
+	// The less a timestamp says, the less may stand before it. With one anchor around all of it, the engine tries no other start.
+	return regexp.MustCompile(`^(?:` + strings.Join([]string{
+		lead + `(?:` + date + `|` + unix + `[]. ,:|\t])`,
+		`\[ *\d+\.\d{6}]`, // the kernel's
+		tag + `{0,2}` + lead + seconds + `(?:[^\d:]|:\d{3}|$)`,
+		`(?:` + name + `)?` + tag + `{0,4}(?:\[?(?:\d+:){1,2})?` + lead + `(?:` + dateAndClock + `)`,
+	}, "|") + `)`)
 })
 
 func (r *Rule) starts(line []byte) bool {
