@@ -17,6 +17,7 @@ import (
 
 	"github.com/chronq/chronq/appender"
 	"github.com/chronq/chronq/cmd/qdump/internal/match"
+	"github.com/chronq/chronq/internal/packed"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 )
@@ -181,4 +182,24 @@ func TestANameGetsEveryMessageAcrossRuns(t *testing.T) {
 		require.NoError(t, err)
 		require.Zero(t, s.Tailers[0].Lag)
 	})
+}
+
+func TestTimesSelectFromBothSidesOfAClockThatWasSetBack(t *testing.T) {
+	dir, empty := testq.Dir(t), testq.Dir(t)
+	testq.Write(t, empty, 0)
+	a := testq.Appender(t, dir)
+	for i, minute := range []time.Duration{0, 1, 2, 3, 0, 1, 2, 3} {
+		_, _, err := a.AppendPackedAt(noon.Add(minute*time.Minute+5), packed.Append(nil, fmt.Append(nil, i)))
+		require.NoError(t, err)
+	}
+	since, until := noon.Add(5+1), noon.Add(2*time.Minute+5) // to the nanosecond
+	for want, s := range map[string]Selection{
+		"1 2 5 6": {Last: Unbounded}, "6 5 2 1": {Last: Unbounded, Reverse: true}, "2 5 6": {Last: 3, Follow: true},
+	} {
+		s.Since, s.Until, s.Next, s.Limit = &since, &until, Unbounded, Unbounded
+		for _, others := range [][]string{nil, {empty}} {
+			j := &Job{Path: dir, Others: others, NoSource: true, Selection: s}
+			require.Equal(t, want, strings.Join(printed(t, j, filepath.Join(t.TempDir(), "out")), " "))
+		}
+	}
 }

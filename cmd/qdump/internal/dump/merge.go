@@ -215,7 +215,10 @@ func (r *mergeReader) backward(ctx context.Context) error {
 		}
 		in := inputs[len(inputs)-1]
 		inputs = inputs[:len(inputs)-1]
-		err := r.pipeline.addFrom(in.number, &in.msg)
+		var err error
+		if r.job.inTime(&in.span, &in.msg) {
+			err = r.pipeline.addFrom(in.number, &in.msg)
+		}
 		if err == nil && in.msg.Index > in.span.first { // stopping there keeps damage before the selection out of it
 			err = advance(in)
 		}

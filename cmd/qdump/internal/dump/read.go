@@ -63,8 +63,10 @@ func (r *reader) backward(ctx context.Context) error {
 		case msg.Index < r.span.first:
 			err = errDone
 		default:
-			// Stopping here keeps damage before the selection out of it.
-			if err = r.pipeline.add(&msg); err == nil && msg.Index == r.span.first {
+			if r.job.inTime(&r.span, &msg) {
+				err = r.pipeline.add(&msg)
+			}
+			if err == nil && msg.Index == r.span.first { // stopping here keeps damage before the selection out of it
 				err = errDone
 			}
 		}
@@ -77,7 +79,7 @@ func (r *reader) backward(ctx context.Context) error {
 
 // take passes on msg and, in bulk, the rest of its batch.
 func (r *reader) take(msg *tailer.Message) error {
-	if r.job.Follow {
+	if r.job.Follow || r.span.unordered {
 		if selected, err := r.job.reached(r.source, msg); !selected {
 			return err
 		}
@@ -136,9 +138,12 @@ func (r *reader) wait(ctx context.Context) error {
 	}
 }
 
-// reached checks a new message against the bounds that lay ahead when following began, and so had no index then.
+// reached checks a message against the bounds that have no index, because they lay ahead when following began or because times have gone back.
 // It returns errDone for a message past the end.
 func (j *Job) reached(s *source, msg *tailer.Message) (selected bool, err error) {
+	if s.span.unordered && msg.Index < s.span.next {
+		return j.inTime(&s.span, msg), nil
+	}
 	if j.Until != nil && msg.Time().After(*j.Until) {
 		return false, errDone
 	}
@@ -152,7 +157,7 @@ func (s *source) passUntil(until time.Time) error {
 		return err
 	}
 	err = t.MoveToTime(until.Add(time.Nanosecond))
-	s.span.bound, s.untilPassed = min(s.span.bound, t.NextIndex()), true
+	s.span.bound, s.untilPassed = min(s.span.bound, max(s.span.next, t.NextIndex())), true
 	return errors.Join(err, t.Close())
 }
 

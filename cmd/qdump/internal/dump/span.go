@@ -18,7 +18,9 @@ type span struct {
 	first, next uint64 // as the queue was at the start
 	bound       uint64 // the index at which reading forward stops
 	damage      error  // met while looking for the start; reported after what follows it
-	found       uint64 // with Last, how many kept messages lie between first and next
+	// unordered says that the queue's times have gone back, so Since and Until have not narrowed the span, and each message must be checked.
+	unordered bool
+	found     uint64 // with Last, how many kept messages lie between first and next
 }
 
 // source is one of a job's queues.
@@ -114,6 +116,13 @@ func (j *Job) locate(ctx context.Context, s *source) (span, error) {
 
 // narrow leaves out what lies before since or after until, which may be nil.
 func (sp *span) narrow(t *tailer.Tailer, since, until *time.Time) error {
+	if since == nil && until == nil {
+		return nil
+	}
+	if inOrder, err := t.TimesInOrder(); err != nil || !inOrder {
+		sp.unordered = true
+		return err
+	}
 	if since != nil {
 		if err := t.MoveToTime(*since); err != nil {
 			return err
@@ -127,6 +136,11 @@ func (sp *span) narrow(t *tailer.Tailer, since, until *time.Time) error {
 		sp.next = min(sp.next, t.NextIndex())
 	}
 	return nil
+}
+
+// inTime reports whether a message of the span lies between Since and Until.
+func (j *Job) inTime(sp *span, msg *tailer.Message) bool {
+	return !sp.unordered || (j.Since == nil || !msg.Time().Before(*j.Since)) && (j.Until == nil || !msg.Time().After(*j.Until))
 }
 
 // findLast raises sp.first to leave j.Last kept messages.
@@ -155,7 +169,7 @@ func (j *Job) findLast(ctx context.Context, s *source, sp *span) error {
 			return nil
 		}
 		reached = msg.Index
-		if filter.keep(s.number, msg.Data) {
+		if j.inTime(sp, &msg) && filter.keep(s.number, msg.Data) {
 			sp.found++
 		}
 		if sp.found == j.Last || reached == sp.first {
