@@ -148,6 +148,34 @@ func TestLargeCheckpointsOutliveARollAndATrimAtEachCall(t *testing.T) {
 	}
 }
 
+// Recovery must complete a torn copy before it seals the segment, since a second crash may stop Open right after that.
+func TestATornCopyOfTheCheckpointsIsCompletedAtEachCall(t *testing.T) {
+	want := checkpointValues{}
+	want.apply(largeChanges(1))
+	atEachCall(t, powerCut, func(t *testing.T, d *simDisk, f fault) *rig {
+		r, random := newRig(t, d), d.survives
+		a := testq.Appender(t, d.dir(), onRequest, smallSegments)
+		_, err := appendChanging(a, [][]byte{[]byte(testq.Message(0))}, largeChanges(1))
+		require.NoError(t, err)
+		require.NoError(t, a.Sync())
+		require.NoError(t, a.Roll())
+		paths := testq.Segments(t, d.dir())
+		d.survives = func(path string, part int) bool { return path != paths[len(paths)-1] || part < 300<<10 }
+		r.crash(true, a)
+
+		d.survives = random
+		attempt(t, r, f, func() error {
+			a, err := appender.Open(d.dir(), onRequest, smallSegments)
+			if err != nil {
+				return err
+			}
+			return a.Close()
+		})
+		requireCheckpoints(t, d.dir(), want)
+		return r
+	})
+}
+
 // In a long segment the appender writes all checkpoints again now and then, and the mark says where.
 func TestCheckpointsInALongSegmentSurvivePowerCuts(t *testing.T) {
 	forEachSeed(t, *cuts/100, func(t *testing.T, rng *rand.Rand) int {
