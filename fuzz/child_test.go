@@ -78,7 +78,7 @@ func messageAt(buf []byte, p queue.Position) []byte {
 	if id%512 == 0 {
 		size *= 80
 	}
-	return fill(padded(buf[:0], int(size)), id)
+	return fillHalf(padded(buf[:0], int(size)), id)
 }
 
 // endCheckpoint is the checkpoint that a child publishes with an append that ends at that index.
@@ -135,6 +135,12 @@ func runChild(encoded string) {
 	case "trim always":
 		for {
 			_, err := queue.Trim(p.Dir, consumed)
+			must(err)
+			time.Sleep(time.Millisecond)
+		}
+	case "compress always":
+		for {
+			_, err := queue.Compress(context.Background(), p.Dir, 0, nil)
 			must(err)
 			time.Sleep(time.Millisecond)
 		}

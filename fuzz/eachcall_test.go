@@ -50,7 +50,7 @@ func openFiles(t *testing.T) int {
 	return len(entries)
 }
 
-// runEveryOperation recovers from a kill, rolls, syncs, registers, commits, trims and closes, all under the fault.
+// runEveryOperation recovers from a kill, rolls, syncs, registers, commits, compresses, trims and closes, all under the fault.
 // The next process must then recover from whatever it left, before the power fails.
 func runEveryOperation(t *testing.T, d *simDisk, f fault) *rig {
 	w := newScenario(t, d, rand.New(rand.NewPCG(1, 0)))
@@ -70,6 +70,7 @@ func runEveryOperation(t *testing.T, d *simDisk, f fault) *rig {
 		func() { w.open() }, appendSome, w.sync,
 		func() { w.consume(w.consumers[0], 1000) },
 		func() { w.consume(w.consumers[1], 1000) },
+		w.compress,
 		func() { w.trim(consumed) },
 		appendSome, w.close,
 	} {

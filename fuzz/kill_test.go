@@ -170,7 +170,10 @@ func (k *killTest) finish() {
 func TestKillsAtRandomMoments(t *testing.T) {
 	forEachSeed(t, *kills, func(t *testing.T, rng *rand.Rand) (count int) {
 		k := newKillTest(t, 64)
-		others := map[string]*child{"tail": k.start("tail", childJob{}), "trim always": k.start("trim always", childJob{})}
+		others := map[string]*child{}
+		for _, role := range []string{"tail", "trim always", "compress always"} {
+			others[role] = k.start(role, childJob{})
+		}
 		// The pause is a busy wait, since a sleep would take a millisecond or more.
 		pause := func() {
 			for start, d := time.Now(), time.Duration(rng.IntN(pick(rng, 500, 2000, 5000)))*time.Microsecond; time.Since(start) < d; {
@@ -180,7 +183,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 		for count < 60 {
 			writer := k.start("append", childJob{Seed: rng.Uint64()})
 			pause()
-			if role := pick(rng, "tail", "tail", "trim always", "", ""); role != "" {
+			if role := pick(rng, "tail", "tail", "trim always", "compress always", "", ""); role != "" {
 				k.kill(others[role])
 				others[role] = k.start(role, childJob{})
 				count++

@@ -56,6 +56,12 @@ func fill(b []byte, id uint64) []byte {
 	return b
 }
 
+// fillHalf is fill for the first half of b. The rest stays as it is, so that a segment of such messages is worth compressing.
+func fillHalf(b []byte, id uint64) []byte {
+	fill(b[:(len(b)+1)/2], id)
+	return b
+}
+
 // mix is one step of the SplitMix64 generator.
 func mix(x uint64) uint64 {
 	x += 0x9e3779b97f4a7c15

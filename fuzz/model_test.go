@@ -106,7 +106,7 @@ func (m *model) stamp() time.Time {
 // record adds a frame of messages with the given sizes to the model, and returns them.
 func (m *model) record(sizes []int, at time.Time) (msgs [][]byte) {
 	for i, size := range sizes {
-		msgs = append(msgs, fill(make([]byte, size), m.next()))
+		msgs = append(msgs, fillHalf(make([]byte, size), m.next()))
 		m.messages = append(m.messages, modelMessage{string(msgs[i]), queue.Position{Epoch: m.appender.Epoch(), Index: m.next()}, at, m.setbacks})
 	}
 	return msgs
@@ -248,12 +248,12 @@ func (m *model) Move(t *rapid.T) {
 	}
 }
 
-// moveToTime checks a move exactly if the times have never gone back. Otherwise several
-// places may be right, but if a message has that very time, the move must find such a one.
+// moveToTime checks a move exactly if the times have never gone back, or no message is earlier. Otherwise
+// several places may be right, but if a message has that very time, the move must find such a one.
 func (m *model) moveToTime(t *rapid.T, r *modelReader, at time.Time) {
 	require.NoError(t, r.MoveToTime(at))
 	kept := m.messages[m.first:]
-	if m.setbacks == 0 {
+	if m.setbacks == 0 || !slices.ContainsFunc(kept, func(msg modelMessage) bool { return msg.time.Before(at) }) {
 		r.next = m.first + uint64(sort.Search(len(kept), func(i int) bool { return !kept[i].time.Before(at) }))
 		return
 	}
@@ -338,6 +338,11 @@ func (m *model) Trim(t *rapid.T) {
 		require.NoError(t, err)
 		require.Len(t, left, 1)
 	}
+}
+
+func (m *model) Compress(t *rapid.T) {
+	_, err := queue.Compress(t.Context(), m.dir, 0, nil)
+	require.NoError(t, err)
 }
 
 func (m *model) Info(t *rapid.T) {

@@ -96,6 +96,12 @@ func TestRelease1RefusesWhatIsNew(t *testing.T) {
 			require.NoError(t, err)
 			return dir
 		}},
+		"an old queue that was compressed": {"0", func(t *testing.T) string {
+			dir := old.newQueue(t, "write")
+			_, err := queue.Compress(t.Context(), dir, 0, nil)
+			require.NoError(t, err)
+			return dir
+		}},
 		"a repaired copy of an old queue": {"0", func(t *testing.T) string {
 			dir := testq.Dir(t)
 			_, err := queue.Repair(t.Context(), old.newQueue(t, "write"), dir, nil)

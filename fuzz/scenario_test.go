@@ -103,8 +103,10 @@ func (w *scenario) runRandomSteps(steps int) {
 			w.trim(w.retention())
 		case n < 30:
 			w.consume(pick(w.rng, w.consumers...), pick(w.rng, 1, 5, 1000, 1000))
-		case n < 36:
+		case n < 35:
 			w.trim(w.retention())
+		case n < 36:
+			w.compress()
 		case n < 40:
 			w.locked(func() {
 				if !w.dead.Load() {
@@ -215,7 +217,7 @@ func (w *scenario) roll() {
 func (w *scenario) randomMessages(n, maxSize int) [][]byte {
 	msgs := make([][]byte, n)
 	for i := range msgs {
-		msgs[i] = fill(make([]byte, w.rng.IntN(maxSize/n+1)), w.rng.Uint64())
+		msgs[i] = fillHalf(make([]byte, w.rng.IntN(maxSize/n+1)), w.rng.Uint64())
 	}
 	return msgs
 }
@@ -262,6 +264,14 @@ func (w *scenario) publish(way int, msgs [][]byte, changes []appender.Checkpoint
 		w.records, log.appends = w.records[:first], log.appends[:logged]
 	}
 	w.closeIfFailed(err)
+}
+
+func (w *scenario) compress() {
+	if w.created {
+		w.note("compress")
+		_, err := queue.Compress(w.t.Context(), w.dir(), 0, nil)
+		w.succeeded(err)
+	}
 }
 
 func (w *scenario) trim(keep roll.Retention) {
