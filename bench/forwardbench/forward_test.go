@@ -196,7 +196,7 @@ func BenchmarkForwardHTTP(b *testing.B) {
 	target, err := httptarget.New(url)
 	closing(b, target, err)
 	var each int64
-	q := newBacklog(b, 4_000_000)
+	q := newBacklog(b, 2_000_000)
 	q.race(target, func() {
 		if got := received.Swap(0); each == 0 {
 			each = got

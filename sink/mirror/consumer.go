@@ -23,7 +23,7 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 	return ok && api.ErrorCode == code
 }
 
-// replaceConsumer returns a consumer that has delivered nothing yet, in place of those that earlier sessions
+// replaceConsumer returns a consumer with no delivery outstanding, in place of those that earlier sessions
 // left. The names of them all start with prefix. An old consumer cannot simply be read on,
 // because it would deliver new messages ahead of those that it has to repeat.
 func replaceConsumer(ctx context.Context, stream jetstream.Stream, prefix string, cfg jetstream.ConsumerConfig) (jetstream.Consumer, error) {
@@ -74,8 +74,12 @@ func resetConsumer(ctx context.Context, stream jetstream.Stream, prefix string, 
 	if len(names) == 0 {
 		return nil, noRoom
 	}
-	if _, err := stream.ResetConsumer(ctx, names[0]); errors.Is(err, nats.ErrNoResponders) {
-		return nil, sink.Hold(fmt.Errorf("%w, and the old one cannot be reset, which needs nats-server 2.14: allow one more consumer", noRoom))
+	if consumer, err := stream.Consumer(ctx, names[0]); err != nil || consumer.CachedInfo().NumAckPending == 0 {
+		return consumer, err
+	}
+	// A server that does not know this request may not answer it at all.
+	if _, err := stream.ResetConsumer(ctx, names[0]); errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
+		return nil, sink.Hold(fmt.Errorf("%w, and the server did not reset the old one, which needs nats-server 2.14: allow one more consumer", noRoom))
 	} else if err != nil {
 		return nil, err
 	}

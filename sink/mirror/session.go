@@ -52,6 +52,7 @@ func (s *session) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.closeReader()
+	s.delivered = s.consumer.CachedInfo().Delivered.Consumer
 	if lag := s.consumer.CachedInfo().NumPending; lag == 0 && s.progress(0, 0, 0) {
 		return nil
 	}
