@@ -79,7 +79,7 @@ func resetConsumer(ctx context.Context, stream jetstream.Stream, prefix string, 
 	}
 	// A server that does not know this request may not answer it at all.
 	if _, err := stream.ResetConsumer(ctx, names[0]); errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
-		return nil, sink.Hold(fmt.Errorf("%w, and the server did not reset the old one, which needs nats-server 2.14: allow one more consumer", noRoom))
+		return nil, sink.Hold(fmt.Errorf("%w, and the server did not reset the old one, as older servers cannot: allow one more consumer", noRoom))
 	} else if err != nil {
 		return nil, err
 	}
