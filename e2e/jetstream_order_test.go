@@ -189,3 +189,13 @@ func TestASealedStreamIsAHold(t *testing.T) {
 	assert.Contains(t, forward(t, src.dir, h.url("live"), "--once").exits(1), "sealed")
 	assert.Zero(t, committed(src.dir))
 }
+
+func TestAMessageTooLargeForTheFileStoreIsRefused(t *testing.T) {
+	t.Parallel()
+	h := hub{NATS: testserver.StartNATS(t, func(o *server.Options) { o.MaxPayload = 40 << 20 })}
+	testStream(t, testserver.Connect(t, h.Host()))
+	err := h.target(t, "live").Send(t.Context(), batch(0, "a", strings.Repeat("x", 33<<20)))
+	assert.ErrorContains(t, err, "10077")
+	assert.True(t, sink.IsPermanent(err))
+	assert.Equal(t, 1, sink.Acknowledged(err))
+}
