@@ -1,0 +1,37 @@
+//go:build faults && linux
+
+package fuzz
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+func TestRealPowerCutsAmidCompressionLoseNothingDurable(t *testing.T) {
+	withOwnMounts(t, func(t *testing.T) {
+		forEachSeed(t, *realCuts, func(t *testing.T, rng *rand.Rand) int {
+			newScenario(t, newExt4(t, 64<<20), rng).compressAmidPowerCuts(10)
+			return 10
+		})
+	})
+}
+
+func TestRealFullDiskStopsCompressionAndLosesNothing(t *testing.T) {
+	onSmallDisks(t, func(t *testing.T, m *mount) {
+		writeCompressible(t, m.dir())
+		m.fillUp()
+		done, err := compress(m.dir())
+		require.ErrorIs(t, err, unix.ENOSPC)
+		require.Empty(t, done.Files)
+		requireHolds(t, m.dir(), 0, compressibleCount)
+
+		require.NoError(t, os.Remove(filepath.Join(m.point, "ballast")))
+		m.commit()
+		requireCompressionFinishes(t, m.dir())
+	})
+}
