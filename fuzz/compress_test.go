@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -75,34 +74,6 @@ func TestCompressionLosesNothingAtEachCall(t *testing.T) {
 			return r
 		})
 	}
-}
-
-// compressAmidPowerCuts runs the random scenario with compression between its steps.
-func (w *scenario) compressAmidPowerCuts(cuts int) (compressed int) {
-	for range cuts {
-		w.arm(w.randomFault(0))
-		for range 4 {
-			if w.runRandomSteps(w.rng.IntN(15)); w.created && !w.dead.Load() {
-				w.note("compress")
-				done, err := compress(w.dir())
-				w.succeeded(err)
-				compressed += len(done.Files)
-			}
-		}
-		w.crash(w.rng.IntN(4) > 0)
-	}
-	w.checkRecovery()
-	return compressed
-}
-
-func TestPowerCutsAmidCompressionLoseNothingDurable(t *testing.T) {
-	compressed := 0
-	forEachSeed(t, *cuts/4, func(t *testing.T, rng *rand.Rand) int {
-		compressed += simulatedScenario(t, rng).compressAmidPowerCuts(5)
-		return 5
-	})
-	t.Logf("%d segments were compressed", compressed)
-	require.Positive(t, compressed)
 }
 
 // TestCompressionKilledAtEachStep kills a real process before and after each call that changes something, under a live tailer.

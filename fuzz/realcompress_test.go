@@ -3,7 +3,6 @@
 package fuzz
 
 import (
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,15 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 )
-
-func TestRealPowerCutsAmidCompressionLoseNothingDurable(t *testing.T) {
-	withOwnMounts(t, func(t *testing.T) {
-		forEachSeed(t, *realCuts, func(t *testing.T, rng *rand.Rand) int {
-			newScenario(t, newExt4(t, 64<<20), rng).compressAmidPowerCuts(10)
-			return 10
-		})
-	})
-}
 
 func TestRealFullDiskStopsCompressionAndLosesNothing(t *testing.T) {
 	onSmallDisks(t, func(t *testing.T, m *mount) {

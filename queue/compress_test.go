@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -279,28 +280,28 @@ func requireDamage(t *testing.T, err error) *queue.DamageError {
 	return damage
 }
 
-func TestAMoveReadsAtMostTwoBlocks(t *testing.T) {
+func TestAMoveDecodesAtMostTwoBlocks(t *testing.T) {
 	dir, _, count := compressedLines(t)
-	r, reads := testq.Tailer(t, dir), 0
+	r := testq.Tailer(t, dir)
 	times := map[uint64]time.Time{}
 	for msg := range r.All() {
 		times[msg.Index] = msg.Time()
 	}
-	defer sys.Intercept(func(c sys.Call, do func() error) error {
-		if c.Op == sys.OpRead && c.Offset > layout.HeadSize {
-			reads++
-			require.Less(t, c.Len, layout.BlockSize/8, "a read of several blocks")
-		}
-		return do()
-	})()
+	// Each block is decoded into new memory, so the allocations count the blocks.
+	allocated := func() uint64 {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return stats.TotalAlloc
+	}
 	// Moves to neighbouring blocks must not be taken for reading in a row.
 	for index := uint64(0); index < count; index += 701 {
 		for _, move := range []func() error{func() error { return r.MoveTo(index) }, func() error { return r.MoveToTime(times[index]) }} {
-			reads = 0
+			before := allocated()
 			require.NoError(t, move())
 			_, ok, _ := r.TryNext()
 			require.True(t, ok)
-			require.LessOrEqual(t, reads, 2)
+			runtime.Gosched()
+			require.Less(t, allocated()-before, uint64(3*layout.BlockSize))
 		}
 	}
 }

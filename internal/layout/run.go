@@ -36,9 +36,9 @@ func (r *Run) Read(p Place, f *Frame) error {
 	return err
 }
 
-// KindAt returns the kind that the word at offset claims, or zero if the word is blank or beyond the run.
+// KindAt returns the kind that the word at offset claims, or zero if the word is blank or outside the run.
 func (r *Run) KindAt(offset int) Kind {
-	if offset -= r.Base; offset+FrameHeaderSize > len(r.Mem) {
+	if offset -= r.Base; offset < 0 || offset+FrameHeaderSize > len(r.Mem) {
 		return 0
 	}
 	return Kind(Word(r.Mem, offset) >> kindShift)

@@ -6,10 +6,11 @@ import (
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
 )
 
-// A compressed segment is read through the same methods as a plain one. Only its head is mapped. Each block
-// is read from the file and decoded into new memory, so that an old message's Data never turns into another's.
+// A compressed segment is read through the same methods as a plain one. Each block is copied out of
+// the mapping and decoded into new memory, so that an old message's Data never turns into another's.
 
 const (
 	// readAheadAfter is how many blocks must be read in a row before later ones are decoded ahead. A move reads at most two.
@@ -50,7 +51,7 @@ func (s *Segment) openBlocks() (err error) {
 		s.Mark = layout.Mark{Place: t[len(t)-1].Place, Sealed: true}
 	}
 	s.Whole = true
-	return s.Map(layout.HeadSize, false)
+	return s.Map(max(s.Size, layout.HeadSize), false)
 }
 
 // blockAt is window for a compressed segment.
@@ -108,13 +109,21 @@ func (s *Segment) decode(i int) ([]byte, error) {
 func (s *Segment) decodeNow(i int) *decodedBlock {
 	b, block := &s.blocks, &s.blocks.table[i]
 	d := &decodedBlock{number: i}
-	if cap(b.stored) < block.StoredSize || cap(b.stored) > max(block.StoredSize, readAheadBytes) {
-		b.stored = make([]byte, block.StoredSize+block.StoredSize/4)
+	if cap(b.stored) > readAheadBytes { // one huge block must not keep its memory
+		b.stored = nil
 	}
-	if b.stored, d.err = s.ReadInto(b.stored[:block.StoredSize], block.FileOffset); d.err == nil {
+	if b.stored, d.err = s.copyStored(b.stored[:0], block, block); d.err == nil {
 		d.frames, d.err = s.DecodeBlock(block, b.stored, b.reusable)
 	}
 	return d
+}
+
+// copyStored appends the compressed bytes of the blocks from first through last to dst, as far as the file has them.
+// A bad sector faults here, and so counts as damage, as it does in a plain segment.
+func (s *Segment) copyStored(dst []byte, first, last *layout.Block) ([]byte, error) {
+	end := min(last.FileOffset+last.StoredSize, len(s.Mem))
+	err := sys.Guard(func() { dst = append(dst, s.Mem[min(first.FileOffset, end):end]...) })
+	return dst, err
 }
 
 // decodeAhead has other goroutines decode the blocks after block i. They never touch the file, so nobody waits for them.
@@ -129,8 +138,7 @@ func (s *Segment) decodeAhead(i int) {
 	if next <= first {
 		return
 	}
-	start, last := b.table[first].FileOffset, &b.table[next-1]
-	stored, err := s.ReadAt(start, last.FileOffset+last.StoredSize-start)
+	stored, err := s.copyStored(nil, &b.table[first], &b.table[next-1])
 	if err != nil { // the reader meets it again
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/sys"
 )
@@ -114,8 +115,10 @@ func (c *Compressor) writeBlocks(src source, header *layout.Header, offset, limi
 // compare opens the copy as any reader would, and checks that it has the frames of src.
 func (c *Compressor) compare(src source, path string, header layout.Header, mark layout.Mark) error {
 	differs := func(why error) error {
-		// This is no damage to the queue, so the cause is not wrapped.
-		return fmt.Errorf("the compressed copy of %q does not read back as it was written: %s", src.Path(), why.Error())
+		if damage, ok := errors.AsType[*core.DamageError](why); ok { // the queue itself is not damaged
+			why = errors.New(damage.Reason)
+		}
+		return fmt.Errorf("the compressed copy of %q does not read back as it was written: %w", src.Path(), why)
 	}
 	f, err := sys.Open(path)
 	if err != nil {

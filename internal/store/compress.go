@@ -51,7 +51,13 @@ func (c *Compressor) Run(ctx context.Context, d *Dir, r CompressRequest) (done C
 	if err != nil {
 		return done, err
 	}
+	// Behind the last segment with a mark lie only unfinished ones, and what a crash has left.
 	names = names[after(names, c.through):]
+	marked, err := d.LastMarked(names)
+	if err != nil {
+		return done, err
+	}
+	names = names[:marked+1]
 	if c.settled == nil {
 		c.settled = map[uint64]bool{}
 	}
@@ -71,8 +77,7 @@ func (c *Compressor) Run(ctx context.Context, d *Dir, r CompressRequest) (done C
 		if err != nil && !IsDamage(err) {
 			return done, errors.Join(damage, err)
 		}
-		// The last file may be one that an appender has made ahead of time, and has no header yet.
-		if err != nil && (i < len(names)-1 || !d.isBlank(name)) {
+		if err != nil {
 			damage, settled = errors.Join(damage, err), true
 		}
 		if settled {
@@ -97,18 +102,6 @@ func isClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
-}
-
-// isBlank reports whether a segment's file has nothing where its header belongs.
-func (d *Dir) isBlank(name roll.Name) bool {
-	f, err := sys.Open(d.File(name))
-	if err != nil {
-		return errors.Is(err, fs.ErrNotExist)
-	}
-	defer f.Close()
-	b, err := f.ReadAt(0, layout.HeaderSize)
-	_, headerErr := layout.ParseHeader(b)
-	return err == nil && (headerErr == nil || strings.Trim(string(b), "\x00") == "") // it may have got one since
 }
 
 // compress deals with one segment. It reports whether that is settled, so that it needs no other look.

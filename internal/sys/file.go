@@ -98,11 +98,8 @@ func fstat(fd int) (Status, error) {
 }
 
 // ReadAt returns the n bytes at offset, or fewer where the file ends.
-func (f *File) ReadAt(offset, n int) ([]byte, error) { return f.ReadInto(make([]byte, n), offset) }
-
-// ReadInto is ReadAt into a buffer of the caller's.
-func (f *File) ReadInto(b []byte, offset int) ([]byte, error) {
-	n, got := len(b), 0
+func (f *File) ReadAt(offset, n int) ([]byte, error) {
+	b, got := make([]byte, n), 0
 	err := f.call(OpRead, offset, n, func() error {
 		for got < n {
 			k, err := unix.Pread(f.fd, b[got:], int64(offset+got))
