@@ -32,6 +32,9 @@ func (a *Appender) Append(msg []byte) (index uint64, err error) {
 		if err := a.prepareMessage(len(msg)); err != nil {
 			return 0, err
 		}
+		if a.writeCalls { // such an appender never opens the fast path
+			return a.publish(layout.KindMessage, copy(a.stageBody(len(msg)), msg), 1), nil
+		}
 	}
 	a.out.PublishMessage(msg)
 	index = a.advance(size, 1)
@@ -117,13 +120,20 @@ func (a *Appender) begin(n int) ([]byte, error) {
 
 // openWindow returns the n bytes of the next frame's body. Unless they are published, finish clears them.
 func (a *Appender) openWindow(n int) []byte {
+	if a.writeCalls {
+		return a.stageBody(n)
+	}
 	a.window = n
 	return a.out.Body(n)
 }
 
 // publish makes a frame of the first n bytes of the window, and returns its first index.
 func (a *Appender) publish(kind layout.Kind, n, count int) (first uint64) {
-	a.out.Publish(kind, n)
+	if a.writeCalls {
+		a.writeStaged(kind, n)
+	} else {
+		a.out.Publish(kind, n)
+	}
 	a.window = 0
 	return a.advance(layout.FrameSize(n), count)
 }

@@ -161,11 +161,11 @@ func (a *Appender) publishBatch(body []byte, count int) (first uint64) {
 		return a.publish(layout.KindBatch, len(body), count)
 	}
 	layout.PutChanges(body, a.changes)
-	a.out.Publish(layout.KindCheckpoint, len(body))
-	a.window = 0
+	offset := a.out.At.Offset
+	first = a.publish(layout.KindCheckpoint, len(body), count)
 	a.checkpoints.Apply(a.changes)
 	if a.replay.Offset == 0 {
-		a.replay = layout.Place{Offset: a.out.At.Offset, Index: a.out.At.Index}
+		a.replay = layout.Place{Offset: offset, Index: first}
 	}
-	return a.advance(layout.FrameSize(len(body)), count)
+	return first
 }

@@ -35,6 +35,7 @@ type options struct {
 	pageCache     int
 	warmPages     bool
 	exactTime     bool
+	writeCalls    bool
 	pretouch      bool
 	mode          fs.FileMode
 	modeSet       bool

@@ -89,6 +89,7 @@ func (a *Appender) nameFor(number uint64, at int64) roll.Name {
 func (a *Appender) use(t segment.Tail) {
 	_, end := a.cycle.Period(time.Unix(0, t.BaseTime))
 	a.fast.interrupt()
+	t.WriteCalls = a.writeCalls
 	a.segment, a.out, a.replay = t.Writer, t.FrameWriter(t.Upto.Place), t.Upto.Replay
 	a.cycleEnd = end.UnixNano()
 }

@@ -62,15 +62,17 @@ func (a *Appender) afterSlowAppend() {
 	a.segment.Enter(a.started)
 	a.noteUnsynced()
 	a.keepPagesComing(a.progress.report(a.tail()))
-	if a.syncMode != syncEveryAppend {
+	if a.syncMode != syncEveryAppend && !a.writeCalls {
 		a.fast.openUntil(min(a.segment.EntryDue(), a.segment.Room()))
 	}
 }
 
 // finishSlowly ends an append that took the slow path, failed, panicked, or has a tailer to wake. It is given what recover returned.
 func (a *Appender) finishSlowly(r any, err *error) {
-	switch {
+	switch failure, failed := r.(writeFailure); {
 	case r == nil:
+	case failed:
+		*err, r = failure.err, nil
 	case a.closed:
 	case a.wakeFile.Holds(r):
 		a.wakeWord, r = store.UnsharedWakeWord(), nil

@@ -87,7 +87,7 @@ func Open(dir string, opts ...Option) (*Sink, error) {
 }
 
 func (s *Sink) openQueue(dir string, c *config) (queueWriter, error) {
-	options := slices.Concat([]appender.Option{appender.WithLogger(s.report.Logger())}, c.appender)
+	options := slices.Concat([]appender.Option{appender.WithLogger(s.report.Logger()), appender.WithWriteCalls()}, c.appender)
 	if c.shared {
 		return shared.Open(dir, options...)
 	}

@@ -14,7 +14,7 @@ import (
 //	0      4          8       12     20
 //	| word | checksum | index | time | body … | zeros up to a multiple of 4 |
 //
-// The word is kind<<28 | the body's length. It is stored last, so zero means that nothing is there yet.
+// The word is kind<<28 | the body's length. It is stored last, or at least its top byte is, so kind 0 means that nothing is there yet.
 // The checksum covers all after it, and its seed covers the word, the offset and the segment's salt.
 const (
 	FrameHeaderSize = 20
@@ -162,7 +162,7 @@ func (f *Frame) Read(h *Header, mem []byte, p Place) error {
 // verify returns the bytes of the frame at offset, whose word is w, if it is sound and has that index.
 func (h *Header) verify(mem []byte, offset int, index uint64, w uint32) ([]byte, error) {
 	size := h.StoredFrameSize(int(w & lengthMask))
-	if w == 0 {
+	if !Published(w) {
 		return nil, ErrBlank
 	} else if size > len(mem)-offset {
 		return nil, ErrLength

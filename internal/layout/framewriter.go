@@ -75,7 +75,10 @@ func CheckpointFrame(changes []byte) Frame {
 
 // PublishEnd writes the end frame at p in the segment mem.
 func (h *Header) PublishEnd(mem []byte, p Place, link Link) {
-	b := mem[p.Offset:][:EndFrameSize]
+	h.putEnd(mem[p.Offset:][:EndFrameSize], p, link)
+}
+
+func (h *Header) putEnd(b []byte, p Place, link Link) {
 	clear(b[summedFrom:])
 	le.PutUint32(b[8:], uint32(p.Index))
 	if h.V1 {

@@ -19,6 +19,8 @@ type Writer struct {
 
 	// NameIsDurable is set by the store once the directory has been synced with this file in it.
 	NameIsDurable bool
+	// WriteCalls makes Append and End use write calls, and leave the mapping alone.
+	WriteCalls bool
 
 	sizing      sync.Mutex   // held while the file's size changes
 	reserved    atomic.Int64 // the file's size; there are disk blocks under all of it
@@ -84,8 +86,7 @@ func (w *Writer) Append(at *layout.Place, f *layout.Frame) error {
 	if err := w.MakeRoom(end); err != nil {
 		return err
 	}
-	out := w.FrameWriter(*at)
-	if err := w.guard(func() { out.PublishCopy(f) }); err != nil {
+	if err := w.publishCopy(w.FrameWriter(*at), f); err != nil {
 		return err
 	}
 	w.Enter(*at)
@@ -93,9 +94,35 @@ func (w *Writer) Append(at *layout.Place, f *layout.Frame) error {
 	return nil
 }
 
+func (w *Writer) publishCopy(out layout.FrameWriter, f *layout.Frame) error {
+	if !w.WriteCalls {
+		return w.guard(func() { out.PublishCopy(f) })
+	}
+	staged := out.Staged(make([]byte, layout.StagedSize(f.CopySize())))
+	staged.PublishCopy(f)
+	return w.WriteFrame(staged.Mem, out.At.Offset)
+}
+
+// WriteFrame publishes a frame that was built in a buffer. If it fails, no tailer sees the frame.
+func (w *Writer) WriteFrame(frame []byte, offset int) error {
+	kind := frame[layout.KindOffset : layout.KindOffset+1]
+	value := kind[0]
+	kind[0] = 0
+	if err := w.WriteAt(frame, offset); err != nil {
+		return err
+	}
+	kind[0] = value
+	return w.WriteAt(kind, offset+layout.KindOffset)
+}
+
 // End writes the end frame at the place of m, and returns the Tail that seals the segment.
-func (w *Writer) End(m layout.Mark, link layout.Link) (Tail, error) {
-	if err := w.guard(func() { w.PublishEnd(w.Mem, m.Place, link) }); err != nil {
+func (w *Writer) End(m layout.Mark, link layout.Link) (_ Tail, err error) {
+	if w.WriteCalls {
+		err = w.WriteFrame(w.StageEnd(m.Place, link), m.Offset)
+	} else {
+		err = w.guard(func() { w.PublishEnd(w.Mem, m.Place, link) })
+	}
+	if err != nil {
 		return Tail{}, err
 	}
 	m.Sealed = true
