@@ -9,7 +9,7 @@ import (
 )
 
 // WithWriteCalls makes each append two write calls, in place of stores into the mapped file. It gives up
-// the speed of single appends, which then take microseconds, and suits large batches. A Sink sets it.
+// the speed of single appends, which then take microseconds, and suits large batches. A Sink sets it by default.
 //
 // While a file system is frozen for a snapshot, a store into one of its files waits in a page fault. Go's garbage collector
 // cannot stop a goroutine there, so the next collection stops the whole process. In a write call only the caller waits.

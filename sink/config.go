@@ -21,6 +21,7 @@ type config struct {
 	stepped        bool
 	appender       []appender.Option
 	bufferedWrites bool
+	mappedWrites   bool
 	shared         bool
 
 	forward      forward.Config

@@ -170,6 +170,12 @@ func WithShared() Option {
 	return option("WithShared", forOpen, func(c *config) { c.shared = true })
 }
 
+// WithMappedWrites has the worker store batches into the mapped file, as a direct Append does, and not use write calls. A message
+// reaches a tailer about 2 µs sooner. It gives up the promise that a frozen file system stops only the worker; see [appender.WithWriteCalls].
+func WithMappedWrites() Option {
+	return option("WithMappedWrites", forOpen, func(c *config) { c.mappedWrites = true })
+}
+
 // WithBufferedWrites makes [Sink.Write] return as Emit does, before the message is in the queue.
 // It gives up the last lines before a crash or os.Exit.
 func WithBufferedWrites() Option {

@@ -19,6 +19,8 @@ import (
 type output interface {
 	// fillTime returns how long the open batch b is worth waiting for, apart from the buffering time.
 	fillTime(b *pendingBatch) time.Duration
+	// missingFlushers returns how many more callers of Flush are about to come, and could share a batch and a sync.
+	missingFlushers() int
 	// send makes one attempt on the next n messages of b.
 	send(ctx context.Context, b *pendingBatch, n int) error
 	// flush finishes r once all that was sent is as safe as the output can make it. It does not wait.
@@ -74,6 +76,7 @@ func (o *targetOutput) send(ctx context.Context, b *pendingBatch, n int) error {
 }
 
 func (*targetOutput) fillTime(*pendingBatch) time.Duration { return 0 }
+func (*targetOutput) missingFlushers() int                 { return 0 }
 func (*targetOutput) flush(r *result)                      { r.finish(nil) }
 func (*targetOutput) close(context.Context) error          { return nil }
 
@@ -118,6 +121,8 @@ func (o *queueOutput) fillTime(b *pendingBatch) time.Duration {
 	}
 	return streamTime - age
 }
+
+func (o *queueOutput) missingFlushers() int { return o.syncs.Missing() }
 
 // send appends all of b, since a queue neither refuses nor acknowledges a part.
 func (o *queueOutput) send(ctx context.Context, b *pendingBatch, _ int) error {

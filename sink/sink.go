@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,7 +86,10 @@ func Open(dir string, opts ...Option) (*Sink, error) {
 }
 
 func (s *Sink) openQueue(dir string, c *config) (queueWriter, error) {
-	options := slices.Concat([]appender.Option{appender.WithLogger(s.report.Logger()), appender.WithWriteCalls()}, c.appender)
+	options := append([]appender.Option{appender.WithLogger(s.report.Logger())}, c.appender...)
+	if !c.mappedWrites {
+		options = append(options, appender.WithWriteCalls())
+	}
 	if c.shared {
 		return shared.Open(dir, options...)
 	}

@@ -3,8 +3,10 @@ package sink
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"time"
 
+	"github.com/chronq/chronq/internal/groupcommit"
 	"github.com/chronq/chronq/sink/internal/delivery"
 )
 
@@ -15,6 +17,7 @@ type source struct{ *Sink }
 func (s source) Take(ctx context.Context) (*delivery.Pending, error) {
 	for emptyTimePassed := false; ctx.Err() == nil; {
 		s.mu.LockFirst()
+		s.awaitFlushers()
 		b, wait := s.head, time.Duration(0)
 		switch {
 		case b == nil && !s.closing.IsZero():
@@ -44,6 +47,19 @@ func (s source) Take(ctx context.Context) (*delivery.Pending, error) {
 		emptyTimePassed = delivery.Sleep(ctx, s.wake, wait)
 	}
 	return nil, ctx.Err()
+}
+
+// awaitFlushers lets the callers that the last sync released join the open batch, so that they do not need one each.
+// The caller holds mu, which is released meanwhile.
+func (s *Sink) awaitFlushers() {
+	for range groupcommit.MaxYields {
+		if b := s.head; b == nil || b != s.open || b.flushed == nil || b.flushed.callers >= s.output.missingFlushers() {
+			return
+		}
+		s.mu.Unlock()
+		runtime.Gosched()
+		s.mu.LockFirst()
+	}
 }
 
 func (s source) Route() *delivery.Route { return &s.route }

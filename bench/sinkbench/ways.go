@@ -26,7 +26,10 @@ type way struct {
 }
 
 func ways() []way {
-	all := []way{{name: "Sink.Emit", open: openSink}}
+	all := []way{
+		{name: "Sink.Emit", open: func(dir string) writer { return openSink(dir) }},
+		{name: "Sink.Emit, WithMappedWrites", open: func(dir string) writer { return openSink(dir, sink.WithMappedWrites()) }},
+	}
 	for _, depth := range []int{1024, 65536} {
 		all = append(all,
 			way{fmt.Sprintf("chan [64]byte of %d, Append", depth), true, true, func(dir string) writer { return openArrayChannel(dir, depth) }},
@@ -37,8 +40,8 @@ func ways() []way {
 	return slices.DeleteFunc(all, func(w way) bool { return !must(regexp.MatchString(*only, w.name)) })
 }
 
-func openSink(dir string) writer {
-	s := must(sink.Open(dir))
+func openSink(dir string, opts ...sink.Option) writer {
+	s := must(sink.Open(dir, opts...))
 	ctx := context.Background()
 	return writer{
 		put:     func(msg []byte) { check(s.Emit(ctx, msg)) },

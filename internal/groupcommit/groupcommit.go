@@ -13,6 +13,9 @@ import (
 // maxDelay is the longest that a flush waits for more callers.
 const maxDelay = time.Millisecond
 
+// MaxYields bounds a loop that waits for missing callers, for a test whose clock stands still.
+const MaxYields = 10_000
+
 // Group runs a flush function, one call at a time. It is safe for concurrent use.
 type Group struct {
 	flush func() error
@@ -54,6 +57,24 @@ func (g *Group) Next() *Round {
 	return g.next
 }
 
+// Missing returns how many more callers the next flush would wait for, if it were asked for now.
+func (g *Group) Missing() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.missing()
+}
+
+func (g *Group) missing() int {
+	n := g.expected
+	if g.next != nil {
+		n -= g.next.callers
+	}
+	if n <= 0 || !time.Now().Before(g.expectedUntil) {
+		return 0
+	}
+	return n
+}
+
 // Wait returns the result of the round's flush, and runs it if nobody else does. A nil Round has nothing to flush.
 func (r *Round) Wait() error { return r.WaitFor(1) }
 
@@ -78,8 +99,7 @@ func (r *Round) WaitFor(callers int) error {
 // run flushes for r, which is the next round. It is called with mu held, and releases it during the flush.
 func (g *Group) run(r *Round) {
 	g.busy = true
-	// The number of tries is a second bound, for a test whose clock stands still.
-	for try := 0; r.callers < g.expected && try < 10_000 && time.Now().Before(g.expectedUntil); try++ {
+	for try := 0; try < MaxYields && g.missing() > 0; try++ {
 		g.mu.Unlock()
 		runtime.Gosched()
 		g.mu.Lock()
