@@ -55,6 +55,7 @@ type Sink struct {
 
 	loop      delivery.Loop
 	route     delivery.Route
+	taken     *pendingBatch                // the batch that the loop works on
 	wake      chan struct{}                // wakes the worker
 	roomLine  chan struct{}                // held by the producer that is first in line for room
 	roomFreed chan struct{}                // wakes that producer

@@ -35,6 +35,7 @@ func (s source) Take(ctx context.Context) (*delivery.Pending, error) {
 		s.mu.Unlock()
 
 		if wait <= 0 {
+			s.taken = b
 			return &b.Pending, nil
 		}
 		if b == nil && emptyTimePassed {
@@ -65,13 +66,7 @@ func (s *Sink) awaitFlushers() {
 func (s source) Route() *delivery.Route { return &s.route }
 
 func (s source) Send(ctx context.Context, _ *delivery.Pending, n int) error {
-	s.mu.LockFirst()
-	b := s.head
-	s.mu.Unlock()
-	if b == nil {
-		return errClosed
-	}
-	return s.output.send(ctx, b, n)
+	return s.output.send(ctx, s.taken, n)
 }
 
 func (s source) Delivered(_ *delivery.Pending, n int) {

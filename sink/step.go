@@ -39,6 +39,7 @@ func (s *stepper) step(ctx context.Context) (delivered int, err error) {
 	case b == nil:
 		return 0, nil
 	}
+	s.taken = b
 	delivered, _, err = s.loop.Attempt(ctx, &b.Pending)
 	return delivered, err
 }

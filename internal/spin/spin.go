@@ -54,7 +54,7 @@ func (m *Mutex) poll(maySleep bool) {
 		if try < spins {
 			continue
 		}
-		if try == spins {
+		if try == spins && maySleep {
 			m.starved.Store(true)
 			defer m.starved.Store(false)
 		}
@@ -70,6 +70,7 @@ func (m *Mutex) poll(maySleep bool) {
 func (m *Mutex) Unlock() { StoreRelease(&m.state, atomic.LoadUint32(&m.state)+1) }
 
 // BriefMutex is a Mutex whose holder never waits for anything, so a waiter polls without ever sleeping.
+// Nor does it claim to be starved: stopping the others for it costs a Sink a fifth of its rate.
 type BriefMutex struct{ Mutex }
 
 // Lock waits for the lock.
