@@ -21,7 +21,7 @@ const (
 
 // place is a point between two inputs.
 type place struct {
-	epoch uint64 // of the input before it; 0 if the stage has had none
+	epoch uint64 // of the input before it; 0 if there is none, or no power cut can take it away
 	next  uint64 // the index of the input after it
 }
 

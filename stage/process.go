@@ -135,7 +135,7 @@ func (s *stage) passLoss(err error) error {
 	if err := s.onRewind(rewind.From, answered.next, s.emit); err != nil {
 		return err
 	}
-	if err := s.out.end(place{answered.epoch, rewind.From}); err != nil {
+	if err := s.out.end(place{next: rewind.From}); err != nil {
 		return err
 	}
 	return s.out.finish()

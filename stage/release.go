@@ -79,7 +79,8 @@ func (s *stage) release(durable place) error {
 		if err != nil {
 			return err
 		}
-		durable.next = min(durable.next, s.firstNeeded(min(s.hold.NextIndex(), end)))
+		kept := s.hold.NextIndex()
+		durable = place{next: min(kept, s.firstNeeded(min(kept, end)))}
 	}
 	err := durable.seek(s.hold)
 	if err == nil {
