@@ -2,6 +2,7 @@
 //
 //	go run ./qdumpbench -qdump ../bin/qdump LOGDIR        the speed goals, on the logs repeated to 2 GB
 //	go run ./qdumpbench -qdump ../bin/qdump -wide LOGDIR  every command, at odd sizes and in odd settings
+//	go run ./qdumpbench -qdump ../bin/qdump -follow LOGDIR  append --follow on 1 and 1,000 files, beside rsyslogd
 //
 // It checks every output before it times it. It needs Linux and GNU's tools, and free space of three
 // times the size, or with -wide of 2 GB.
@@ -36,6 +37,7 @@ func main() {
 	flag.StringVar(&b.tmpfs, "tmpfs", "/dev/shm", "a `directory` on tmpfs")
 	flag.TextVar(b.only, "only", b.only, "run only the rows that match this `regexp`")
 	wide := flag.Bool("wide", false, "time every command in each of the columns")
+	follow := flag.Bool("follow", false, "time append --follow against rsyslogd and dd, on 5e8 bytes by default")
 	columns := flag.String("columns", defaultColumns, "a `list` for -wide: each is logs or a message size, then any of +single, +tmpfs, +1cpu and +cold")
 	flag.Parse()
 	if flag.NArg() != 1 || b.runs < 1 {
@@ -44,6 +46,9 @@ func main() {
 	table := b.goals
 	if *wide {
 		table = func() error { return b.wide(strings.Split(*columns, ",")) }
+	}
+	if *follow {
+		table = b.followTable
 	}
 	if err := b.run(flag.Arg(0), table); err != nil {
 		log.Fatal("qdumpbench: ", err)
