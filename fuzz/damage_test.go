@@ -26,25 +26,44 @@ import (
 func FuzzDamagedQueue(f *testing.F) {
 	rng := rand.New(rand.NewPCG(*firstSeed, 0))
 	for range *damages {
-		script := fill(make([]byte, editSize*(1+rng.IntN(3))), rng.Uint64())
-		for e := range slices.Chunk(script, editSize) {
-			e[2], e[3] = pick(rng, e[2], e[2]|248), pick(rng, e[3], e[3]%24)
-		}
-		f.Add(rng.IntN(2) == 0, script)
+		f.Add(rng.IntN(2) == 0, randomScript(rng))
 	}
-	images := newImages(f)
-	f.Fuzz(func(t *testing.T, closed bool, script []byte) {
-		d := damaged{t: t, sound: images[0], dir: filepath.Join(testq.Scratch(t), "q")}
-		if closed {
-			d.sound = images[1]
+	killed, closed, _ := newImages(f)
+	f.Fuzz(func(t *testing.T, isClosed bool, script []byte) {
+		if isClosed {
+			damageAndExamine(t, closed, script)
+		} else {
+			damageAndExamine(t, killed, script)
 		}
-		d.queueImage = d.sound.clone()
-		for e := range slices.Chunk(script[:min(len(script)/editSize, 6)*editSize], editSize) {
-			d.forged = d.edit(t, e) || d.forged
-		}
-		d.write(t, d.dir)
-		requireFewAllocations(t, d.examine)
 	})
+}
+
+// FuzzDamagedCompressedQueue does the same to a queue that has been compressed.
+func FuzzDamagedCompressedQueue(f *testing.F) {
+	rng := rand.New(rand.NewPCG(*firstSeed, 1))
+	for range *damages {
+		f.Add(randomScript(rng))
+	}
+	_, _, compressed := newImages(f)
+	f.Fuzz(func(t *testing.T, script []byte) { damageAndExamine(t, compressed, script) })
+}
+
+// randomScript returns a few edits. It favours the headers of files and of frames.
+func randomScript(rng *rand.Rand) []byte {
+	script := fill(make([]byte, editSize*(1+rng.IntN(3))), rng.Uint64())
+	for e := range slices.Chunk(script, editSize) {
+		e[2], e[3] = pick(rng, e[2], e[2]|248), pick(rng, e[3], e[3]%24)
+	}
+	return script
+}
+
+func damageAndExamine(t *testing.T, sound queueImage, script []byte) {
+	d := damaged{queueImage: sound.clone(), t: t, sound: sound, dir: filepath.Join(testq.Scratch(t), "q")}
+	for e := range slices.Chunk(script[:min(len(script)/editSize, 6)*editSize], editSize) {
+		d.forged = d.edit(t, e) || d.forged
+	}
+	d.write(t, d.dir)
+	requireFewAllocations(t, d.examine)
 }
 
 type damaged struct {
@@ -164,8 +183,11 @@ func (d *damaged) marksSurvive() bool {
 func (d *damaged) intact() (indexes []uint64) {
 	for i, b := range d.files {
 		same := func(from, to int) bool { return to <= len(b) && bytes.Equal(b[from:to], d.sound.files[i][from:to]) }
+		if d.headers[i].Compressed && !bytes.Equal(b, d.sound.files[i]) {
+			continue // damage takes a whole block
+		}
 		for _, f := range d.frames[i] {
-			if f.Count > 0 && f.Index < d.durable && same(0, layout.HeaderSize) && same(int(f.Offset), frameEnd(f)) {
+			if f.Count > 0 && f.Index < d.durable && same(0, layout.HeaderSize) && (d.headers[i].Compressed || same(int(f.Offset), frameEnd(f))) {
 				indexes = append(indexes, f.Index, f.Index+f.Count-1)
 			}
 		}

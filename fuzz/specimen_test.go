@@ -37,9 +37,9 @@ func imageCheckpoint(end uint64) appender.Checkpoint {
 
 var imageCheckpoints = []uint64{45, 66, 76, 86}
 
-// newImages returns a queue as a kill leaves it, with a roll above the mark, and the same queue closed.
+// newImages returns a queue as a kill leaves it, with a roll above the mark; the same queue closed; and that one compressed.
 // It has checkpoints, a segment of two epochs, and a clock that was set back.
-func newImages(f *testing.F) [2]queueImage {
+func newImages(f *testing.F) (killed, closed, compressed queueImage) {
 	dir, clock := filepath.Join(testq.Scratch(f), "q"), testq.NewClock(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
 	for _, n := range []int{3, 37} {
 		testq.Write(f, dir, n, smallSegments, appender.WithClock(clock.Now))
@@ -55,7 +55,7 @@ func newImages(f *testing.F) [2]queueImage {
 		require.NoError(f, err)
 	}
 	fillAndCheckpoint(5)
-	_, err := a.Append(fill(make([]byte, layout.Stride-3500), 1)) // so that the index has a second entry
+	_, err := a.Append(fillHalf(make([]byte, layout.Stride-3500), 1)) // so that the index has a second entry
 	require.NoError(f, err)
 	fillAndCheckpoint(20)
 	clock.Add(24 * time.Hour)
@@ -64,9 +64,13 @@ func newImages(f *testing.F) [2]queueImage {
 	fillAndCheckpoint(10)
 	clock.Add(-time.Hour)
 	testq.Fill(f, a, 10)
-	killed := readImage(f, dir)
+	killed = readImage(f, dir)
 	require.NoError(f, a.Close())
-	return [2]queueImage{killed, readImage(f, dir)}
+	closed = readImage(f, dir)
+	done, err := queue.Compress(f.Context(), dir, 0, nil)
+	require.NoError(f, err)
+	require.NotEmpty(f, done.Files)
+	return killed, closed, readImage(f, dir)
 }
 
 func readImage(f *testing.F, dir string) (s queueImage) {
@@ -80,7 +84,9 @@ func readImage(f *testing.F, dir string) (s queueImage) {
 		require.NoError(f, err)
 		h, err := layout.ParseHeader(b)
 		require.NoError(f, err)
-		b = b[:min(len(b), frameEnd(frames[len(frames)-1])+512)] // how far the appender has reserved differs
+		if !h.Compressed { // how far the appender has reserved differs from run to run
+			b = b[:min(len(b), frameEnd(frames[len(frames)-1])+512)]
+		}
 		s.names, s.files = append(s.names, filepath.Base(path)), append(s.files, b)
 		s.headers, s.frames = append(s.headers, h), append(s.frames, frames)
 	}
@@ -139,6 +145,8 @@ func (s queueImage) edit(t *testing.T, e []byte) (forged bool) {
 	at := int(frame.Offset) + int(e[3])
 	if sector := int(e[2]) - 248; sector >= 0 { // the sectors of the head, and the index
 		at = sector%5*sectorSize + int(e[3])
+	} else if h.Compressed && len(b) > 0 { // its frames have no offsets in the file, so count back from the table at its end
+		at = len(b) - 1 - (int(e[2])<<8|int(e[3]))%len(b)
 	}
 	if at >= len(b) || kind >= forgeHeader && len(b) < frameEnd(frames[len(frames)-1]) {
 		return false

@@ -25,10 +25,9 @@ var layers = [][]string{
 // importers lists, for the packages that know about mappings, frames and faults, the only ones that may import them.
 // Package position is the store of a forwarder's place, and uses only the record of a saved position.
 var importers = map[string][]string{
-	"internal/store":            {"appender", "tailer", "queue", "internal/position"},
-	"internal/segment":          {"internal/store", "appender"}, // the appender's fast path holds a frame writer
-	"internal/layout":           {"internal/store", "internal/segment", "appender", "internal/position"},
-	"github.com/edsrzf/mmap-go": {"internal/sys", "internal/segment", "internal/store"},
+	"internal/store":   {"appender", "tailer", "queue", "internal/position"},
+	"internal/segment": {"internal/store", "appender"}, // the appender's fast path holds a frame writer
+	"internal/layout":  {"internal/store", "internal/segment", "appender", "internal/position"},
 }
 
 // A program that uses only the lightPackages links only the standard library and the lightModules.
