@@ -16,7 +16,6 @@ type entrant struct {
 	contender.Contender
 	version     string
 	unavailable error
-	failed      bool
 
 	command func() (*exec.Cmd, error)
 	workers []*worker.Process

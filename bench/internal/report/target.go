@@ -64,9 +64,10 @@ func (r *Report) Judge(t Target) Verdict {
 func (r *Report) judgeOne(t Target) Verdict {
 	v := Verdict{Name: t.Name, Outcome: NotMeasured}
 	f, base := r.Figures.Find(t.Figure), r.Figures.best(t.Against)
-	if t.Rule == AtMost {
+	switch t.Rule {
+	case AtMost:
 		v.Target = fmt.Sprintf("at most %gx", t.Limit)
-	} else if t.Rule == AsFast {
+	case AsFast:
 		v.Target = fmt.Sprintf("at least %gx", t.Limit)
 	}
 	if f == nil || base == nil && t.Rule != Ceiling {
