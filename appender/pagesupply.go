@@ -18,6 +18,9 @@ const (
 	// a second, supplyPages looks by itself, at pauses within these bounds. Below it, it sleeps until woken.
 	busyRate           = 128 << 10
 	minPause, maxPause = time.Millisecond, 50 * time.Millisecond
+
+	// A huge page that takes longer than this was not free and ready. One that was takes a fifth of it.
+	slowPage = time.Millisecond
 )
 
 // pageSupply is the state of the goroutine supplyPages, which does all that an append would otherwise wait for: it reserves
@@ -29,9 +32,10 @@ type pageSupply struct {
 	ahead  atomic.Int64 // how many bytes it keeps ready
 
 	// Only the goroutine uses these.
-	rate    rate
-	paid    int // the total up to which old pages were given back for new ones, or none could be
-	started int // the total up to which the disk was told to start writing
+	rate        rate
+	paid        int // the total up to which old pages were given back for new ones, or none could be
+	metSlowPage bool
+	started     int // the total up to which the disk was told to start writing
 }
 
 func (a *Appender) setUpPages() {
@@ -45,10 +49,9 @@ func (a *Appender) setUpPages() {
 // keepPagesComing wakes supplyPages if half of what it got ready is used. The caller holds the lock.
 func (a *Appender) keepPagesComing(at position) {
 	s := &a.supply
-	if int64(at.total()) < s.wakeAt.Load() {
-		return
+	if int64(at.total()) >= s.wakeAt.Load() {
+		nudge(s.wakeup)
 	}
-	nudge(s.wakeup)
 	if !a.pretouch || !a.progress.hugePages.Load() {
 		return
 	}
@@ -126,7 +129,7 @@ func (a *Appender) supplyStep() bool {
 	s.ahead.Store(int64(ahead))
 	s.wakeAt.Store(int64(at.total() + ahead/2))
 	_ = at.WriteIndex()
-	if a.hurryDisk(at) && !a.supplyIsLow() {
+	if a.hurryDisk(at) {
 		return true
 	}
 
@@ -177,26 +180,35 @@ func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at positi
 		}
 		s.paid = earlier + taken // the cache grows by the rest
 	}
-	return a.pretouch && w.Pretouch(from, to) > 0
+	if !a.pretouch {
+		return false
+	}
+	start := time.Now()
+	touched := w.Pretouch(from, to)
+	if touched == sys.HugePage && time.Since(start) > slowPage {
+		a.supply.metSlowPage = true
+	}
+	return touched > 0
 }
 
 // hurryDisk gets pages on their way to the disk as soon as appends have left them, since only durable ones can be given back.
 // It reports whether it started the disk on any.
 func (a *Appender) hurryDisk(at position) bool {
-	early := a.earlySyncBytes()
-	if a.syncMode == syncOnRequest {
-		early = a.maxUndurableBytes() / 2
-	}
-	if a.progress.undurable(at) >= early {
-		nudge(a.syncSoon)
-	}
-	s := &a.supply
-	from, to := max(s.started-at.earlier, 0), at.Upto.Offset/sys.HugePage*sys.HugePage
-	if to <= from || !a.progress.hugePages.Load() {
+	s, undurable := &a.supply, a.progress.undurable(at)
+	urgent := undurable >= a.maxUndurableBytes()/2
+	// While a burst gets its pages quickly, writing would only take time from that.
+	low := a.supplyIsLow()
+	if !urgent && !s.metSlowPage && low {
 		return false
 	}
-	if !a.supplyIsLow() {
-		to = from + sys.HugePage
+	if urgent || undurable >= a.earlySyncBytes() && a.syncMode != syncOnRequest {
+		nudge(a.syncSoon)
+	}
+	// A sync would write all its pages in one go. Starting each page in a step of its own makes that go short.
+	from := max(s.started, int(a.progress.durable.Load()), at.earlier) - at.earlier
+	to := segment.PageEnd(from+1, true)
+	if low || to > at.Upto.Offset || !a.progress.hugePages.Load() {
+		return false
 	}
 	at.StartWriting(from, to)
 	s.started = at.earlier + to
