@@ -49,8 +49,12 @@ func (a *Appender) setUpPages() {
 // keepPagesComing wakes supplyPages if half of what it got ready is used. The caller holds the lock.
 func (a *Appender) keepPagesComing(at position) {
 	s := &a.supply
-	if int64(at.total()) >= s.wakeAt.Load() {
+	overdue := at.total() - int(s.wakeAt.Load())
+	if overdue >= 0 {
 		nudge(s.wakeup)
+	}
+	if overdue >= sys.HugePage/2 && a.segmentSize >= sys.HugePage { // a burst, and the goroutine has not had a core to see it
+		a.progress.hugePages.Store(true)
 	}
 	if !a.pretouch || !a.progress.hugePages.Load() {
 		return
@@ -63,10 +67,10 @@ func (a *Appender) keepPagesComing(at position) {
 	if at.Touched(offset) && (!near || at.Touched(next)) {
 		return
 	}
-	_ = at.Reserve(next + sys.HugePage) // the goroutine may not have had a core at all
+	_ = at.Reserve(next + 2*sys.HugePage) // the goroutine may not have had a core at all
 	at.UseHugePages(offset, true)
-	if near && at.Claimed() < next+2*sys.HugePage {
-		at.Pretouch(next, offset+int(s.ahead.Load()))
+	if near {
+		at.Pretouch(next, next+2*sys.HugePage)
 	}
 }
 

@@ -104,7 +104,7 @@ func (c *Cursor) spin() (set bool) {
 	_ = sys.Guard(func() {
 		for i := 0; i < spinLoads && !set; i++ {
 			layout.Word(mem, beyond)
-			set = layout.Word(mem, offset) != 0
+			set = layout.Published(layout.Word(mem, offset))
 		}
 	})
 	return set
