@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -21,6 +22,9 @@ const (
 )
 
 var le = binary.LittleEndian
+
+// newMessage returns a message whose first 8 bytes are free for its number.
+func newMessage() []byte { return bytes.Repeat([]byte("x"), messageSize) }
 
 // A copier copies each message of one queue to another until ctx ends, and calls handled with each index.
 type copier func(ctx context.Context, in, out string, handled func(index uint64)) error
@@ -68,7 +72,7 @@ func rateOf(run copier, dir string) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	msg, last := make([]byte, messageSize), uint64(*count-1)
+	msg, last := newMessage(), uint64(*count-1)
 	for i := uint64(0); i <= last && err == nil; i++ {
 		le.PutUint64(msg, i)
 		_, err = a.Append(msg)
@@ -136,7 +140,7 @@ func hopThrough(run copier) func(dir string) ([]float64, error) {
 		}
 		defer t.Close()
 
-		msg, latencies := make([]byte, messageSize), make([]time.Duration, hopCount)
+		msg, latencies := newMessage(), make([]time.Duration, hopCount)
 		for i := range latencies {
 			le.PutUint64(msg, uint64(i))
 			start := time.Now()

@@ -35,6 +35,7 @@ type pipeline struct {
 	err       error  // once set, nothing more is written
 	warned    bool
 	showsTime bool
+	direct    bool // gathering would gain nothing, since most messages have times of their own and no scanner or worker wants batches
 
 	pacer   *pace.Pacer     // nil unless the job is a replay
 	pausing context.Context // ends a pause of the replay early
@@ -64,6 +65,7 @@ func newPipeline(j *Job, out *committer, sp span) *pipeline {
 	if sp.next != Unbounded {
 		p.formatter.printer.indexWidth = len(strconv.FormatUint(max(sp.next, 1)-1, 10))
 	}
+	p.direct = p.showsTime && p.formatter.scanner == nil && j.Workers == 0
 	if j.Workers > 0 {
 		depth := min(4*j.Workers, maxInFlight)
 		p.todo, p.finished = make(chan *chunk, depth), make(chan *chunk, depth)
@@ -89,6 +91,11 @@ func (p *pipeline) addFrom(source int, msg *tailer.Message) error {
 		if err := p.pause(source, msg); err != nil {
 			return err
 		}
+	}
+	if p.direct {
+		p.formatter.add(p.current, &heading{msg.Position(), msg.Time(), source}, msg.Data)
+		p.added(msg.Position(), 1, len(msg.Data))
+		return p.err
 	}
 	g := &p.gathered
 	if g.count == 0 || msg.Index != g.first.Index+uint64(g.count)*p.formatter.step || msg.Epoch != g.first.Epoch || source != g.first.source ||
