@@ -23,9 +23,10 @@ type progress struct {
 	requested int            // the total up to the end of waiting
 	spent     []segment.Tail // the slice of the flush before, for reuse
 
-	durable   atomic.Int64 // a total
-	flushes   atomic.Int64 // how many have begun
-	hugePages atomic.Bool  // supplyPages has chosen huge pages
+	putBackSome atomic.Bool  // a flush found the disk full, and has left its tails waiting
+	durable     atomic.Int64 // a total
+	flushes     atomic.Int64 // how many have begun
+	hugePages   atomic.Bool  // supplyPages has chosen huge pages
 }
 
 // position is a place in a segment, and the total before that segment.

@@ -46,8 +46,7 @@ func (a *Appender) roll(now int64, setback bool, frameSize int) error {
 	// The new segment has its name by now, so a tailer that reads this link finds it.
 	ended, err := a.segment.End(a.mark(), layout.Link{Follows: true, Date: next.Name.Date})
 	if err != nil {
-		next.Close()
-		return a.fail(err)
+		return a.abandonRoll(next, err)
 	}
 	a.use(segment.Tail{Writer: next, Upto: layout.Mark{Place: next.Start()}})
 	// Only now does the new segment get frames. A tailer that finds one there takes all earlier segments to have ended.

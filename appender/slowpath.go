@@ -77,7 +77,7 @@ func (a *Appender) finishSlowly(r any, err *error) {
 	case a.wakeFile.Holds(r):
 		a.wakeWord, r = store.UnsharedWakeWord(), nil
 	case sys.FaultIn(r, a.out.Mem):
-		*err, r = a.fail(a.segment.FaultError()), nil
+		*err, r = a.faulted(), nil
 	}
 	if a.window > 0 {
 		_ = sys.Guard(func() { clear(a.out.Body(a.window)) }) // the next append meets any fault

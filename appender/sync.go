@@ -3,6 +3,7 @@ package appender
 import (
 	"errors"
 	"math"
+	"syscall"
 	"time"
 
 	"github.com/chronq/chronq/internal/groupcommit"
@@ -11,6 +12,7 @@ import (
 
 // Sync makes every message appended so far durable. It does not hold up appends, and callers at the same time share one flush.
 // If it fails, so does every later call, with queue.ErrFailed: the system may have dropped the pages it could not write.
+// Only a plain syscall.ENOSPC, from a file system that copies on write, leaves the appender usable.
 func (a *Appender) Sync() error {
 	a.lock.Lock()
 	if err := a.usable(); err != nil {
@@ -32,7 +34,7 @@ func (a *Appender) noteUnsynced() {
 
 // requestSync returns the flush that covers all that is written. The caller holds the lock.
 func (a *Appender) requestSync() *groupcommit.Round {
-	if a.unsynced {
+	if a.progress.putBackSome.Swap(false) || a.unsynced {
 		a.unsynced = false
 		a.fast.interrupt() // so that the next append calls noteUnsynced
 		a.progress.request(a.tail())
@@ -56,7 +58,11 @@ func (a *Appender) flush() error {
 		return err
 	}
 	a.progress.flushes.Add(1)
-	if err := a.dir.Flush(tails); err != nil {
+	if err := a.dir.Flush(tails); a.mayFlushAgain(tails, err) {
+		a.progress.putBack(tails)
+		tails = nil // they stay open
+		return err
+	} else if err != nil {
 		return a.fail(err)
 	}
 	a.progress.durable.Store(int64(total))
@@ -86,7 +92,9 @@ func (a *Appender) syncInBackground() {
 				err = a.flusher.Next().Wait()
 			}
 		}
-		if err != nil {
+		if errors.Is(err, syscall.ENOSPC) && a.Err() == nil {
+			a.syncTimer.Reset(a.syncInterval)
+		} else if err != nil {
 			if !errors.Is(err, queue.ErrClosed) {
 				a.log().Error("chronq cannot sync", "queue", a.dir.Path, "error", err)
 			}

@@ -19,8 +19,8 @@ func (w *Writer) Room() int { return layout.Room(int(w.writable.Load())) }
 
 // MakeRoom makes sure that frames may be written up to the offset end.
 func (w *Writer) MakeRoom(end int) error {
-	if end <= w.Room() {
-		return nil
+	if err := w.clearUnfinished(); err != nil || end <= w.Room() {
+		return err
 	}
 	return w.Reserve(end + layout.EndFrameSize)
 }

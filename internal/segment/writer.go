@@ -36,6 +36,7 @@ type Writer struct {
 
 	index      indexWriter
 	headSynced time.Time
+	unfinished int // the offset of a frame that a full disk has interrupted, or 0
 }
 
 // NewWriter makes the new, empty file f ready to become a segment, and owns it from then on, also after an error.
@@ -67,7 +68,7 @@ func (w *Writer) SetHeader(h layout.Header) error {
 		w.Salt = h.Salt
 	}
 	if w.Touched(0) { // then this takes no system call
-		return w.guard(func() { w.PutHead(w.Mem) })
+		return w.guard(0, func() { w.PutHead(w.Mem) })
 	}
 	return w.WriteAt(w.Head(), 0)
 }
@@ -96,7 +97,7 @@ func (w *Writer) Append(at *layout.Place, f *layout.Frame) error {
 
 func (w *Writer) publishCopy(out layout.FrameWriter, f *layout.Frame) error {
 	if !w.WriteCalls {
-		return w.guard(func() { out.PublishCopy(f) })
+		return w.guard(out.At.Offset, func() { out.PublishCopy(f) })
 	}
 	staged := out.Staged(make([]byte, layout.StagedSize(f.CopySize())))
 	staged.PublishCopy(f)
@@ -117,10 +118,13 @@ func (w *Writer) WriteFrame(frame []byte, offset int) error {
 
 // End writes the end frame at the place of m, and returns the Tail that seals the segment.
 func (w *Writer) End(m layout.Mark, link layout.Link) (_ Tail, err error) {
+	if err := w.clearUnfinished(); err != nil {
+		return Tail{}, err
+	}
 	if w.WriteCalls {
 		err = w.WriteFrame(w.StageEnd(m.Place, link), m.Offset)
 	} else {
-		err = w.guard(func() { w.PublishEnd(w.Mem, m.Place, link) })
+		err = w.guard(m.Offset, func() { w.PublishEnd(w.Mem, m.Place, link) })
 	}
 	if err != nil {
 		return Tail{}, err
@@ -129,16 +133,13 @@ func (w *Writer) End(m layout.Mark, link layout.Link) (_ Tail, err error) {
 	return Tail{w, m}, nil
 }
 
-// guard runs f, and turns a fault in the mapping into an error.
-func (w *Writer) guard(f func()) error {
+// guard runs f, which writes at offset, and turns a fault in the mapping into an error.
+func (w *Writer) guard(offset int, f func()) error {
 	if sys.Guard(f) != nil {
-		return w.FaultError()
+		return w.FaultError(offset)
 	}
 	return nil
 }
-
-// FaultError returns the error for a fault in the writer's mapping.
-func (w *Writer) FaultError() error { return fmt.Errorf("%q: %w", w.Path(), sys.ErrFault) }
 
 // Close closes the segment as it is. Later calls do nothing.
 func (w *Writer) Close() {
