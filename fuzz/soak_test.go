@@ -45,7 +45,7 @@ func TestSoak(t *testing.T) {
 		}
 		s.catchUp()
 		testq.ExpectSound(t, s.disk.dir())
-		t.Logf("%d rounds, %d messages, %d MiB, %d kills, %d compressions", rounds, s.appended.Load(), s.appendedBytes.Load()>>20, s.kills, s.compressions)
+		t.Logf("%d rounds, %d messages, %d MiB, %d kills, %d segments compressed", rounds, s.appended.Load(), s.appendedBytes.Load()>>20, s.kills, s.compressions)
 		t.Logf("at most %d threads, %d descriptors, %d mappings and %d KiB of heap", s.threads, s.descriptors, s.mappings, s.heapBytes>>10)
 	})
 }
@@ -226,6 +226,11 @@ func (s *soak) limitSize() {
 
 // compress compresses the finished segments as root, while they are read and deleted.
 func (s *soak) compress() {
+	done, err := queue.Compress(s.t.Context(), s.disk.dir(), 0, nil)
+	if !errors.Is(err, syscall.ENOSPC) {
+		require.NoError(s.t, err)
+	}
+	s.compressions += len(done.Files)
 }
 
 func (s *soak) limitAge() {

@@ -19,8 +19,11 @@ type Summary struct {
 	FirstTime, LastTime time.Time
 	Segments            int
 	Bytes               int64 // the disk space that the segments take, with what a live appender has reserved ahead
-	AppenderAlive       bool
-	Tailers             []Tailer
+	// CompressedSegments counts the segments that are compressed, and UncompressedBytes is what Bytes would be if none were.
+	CompressedSegments int
+	UncompressedBytes  int64
+	AppenderAlive      bool
+	Tailers            []Tailer
 	// CutFiles counts the torn tails that recovery has put aside in the directory cut/, and CutBytes is their disk space.
 	CutFiles int
 	CutBytes int64
@@ -91,7 +94,7 @@ func summarize(d *store.Dir) (s Summary, err error) {
 	if end, err = d.Seek(store.End, &durable); err != nil {
 		return s, err
 	}
-	m := measure{durable: durable.Spot(), end: end.Spot()}
+	m := measure{durable: durable.Spot(), end: end.Spot(), endOffset: end.FileOffset()}
 	s.ID, s.Epoch, s.AppenderAlive = m.end.Queue, m.end.Epoch, end.AppenderAlive()
 	s.First, s.Durable, s.Next = start.Spot().Index, m.durable.Index, m.end.Index
 	if s.Next > s.First {
@@ -109,6 +112,7 @@ func summarize(d *store.Dir) (s Summary, err error) {
 	if m.sizes, s.Bytes, err = d.DiskUsage(m.names); err != nil {
 		return s, err
 	}
+	s.CompressedSegments, s.UncompressedBytes = d.CompressedSegments(m.names, m.sizes)
 	for _, named := range tailers {
 		s.Tailers = append(s.Tailers, m.tailer(d, named, s.First))
 	}
@@ -121,6 +125,7 @@ type measure struct {
 	names        []roll.Name
 	sizes        []int64
 	durable, end store.Spot
+	endOffset    int64 // in the last segment's file
 }
 
 // tailer describes a named tailer of a queue whose oldest index is first.
@@ -136,7 +141,7 @@ func (m measure) tailer(d *store.Dir, named store.Named, first uint64) Tailer {
 	}
 	at := r.Spot() // NextTime has stepped to the next segment if the reader was at the end of one
 	if t.Lag > 0 {
-		t.LagBytes = max(m.between(at.Segment, m.end.Segment)+int64(m.end.Offset-at.Offset), 0)
+		t.LagBytes = max(m.between(at.Segment, m.end.Segment)+m.endOffset-r.FileOffset(), 0)
 	}
 	t.HeldBytes = m.between(at.Segment, m.durable.Segment)
 	return t

@@ -181,3 +181,26 @@ func TestTornTailsAndDeadLettersAreShownAndOnlyTornTailsAreTrimmed(t *testing.T)
 	after := testq.Info(t, dir)
 	assert.Equal(t, []any{1, uint64(0), before.DeadLetters}, []any{after.CutFiles, after.First, after.DeadLetters})
 }
+
+func TestASizeLimitCountsACompressedSegmentAsTheDiskHoldsIt(t *testing.T) {
+	dir := oneSegment(t, 200_000)
+	plain := testq.Info(t, dir)
+	_, err := queue.Compress(t.Context(), dir, 0, nil)
+	require.NoError(t, err)
+	require.NoError(t, queue.SetTailer(dir, "half", 100_000))
+	before := testq.Info(t, dir)
+	assert.Equal(t, 1, before.CompressedSegments)
+	assert.InEpsilon(t, plain.Bytes, before.UncompressedBytes, 0.01)
+	assert.InEpsilon(t, before.Bytes/2, before.Tailers[0].LagBytes, 0.2)
+	require.Less(t, before.Bytes, plain.Bytes/4)
+
+	done, err := queue.Trim(dir, roll.Retention{MaxBytes: plain.Bytes / 4, Force: true})
+	require.NoError(t, err)
+	assert.Equal(t, queue.Trimmed{}, done)
+	limit := before.Bytes / 2
+	done, err = queue.Trim(dir, roll.Retention{MaxBytes: limit, Force: true})
+	require.NoError(t, err)
+	after := testq.Info(t, dir)
+	assert.True(t, after.CompressedSegments == 1 && after.Bytes > limit*2/3 && after.Bytes <= limit, "%+v", after)
+	requireGoesOn(t, dir, before, done.Next)
+}

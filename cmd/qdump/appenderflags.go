@@ -16,14 +16,15 @@ import (
 
 // appenderFlags are the roll, size and retention flags of the commands that write to a queue.
 type appenderFlags struct {
-	flags       *pflag.FlagSet
-	segmentSize int64
-	cycle       string
-	zone        string
-	offset      time.Duration
-	mode        string
-	anyFS       bool
-	retention   roll.Retention
+	flags         *pflag.FlagSet
+	segmentSize   int64
+	cycle         string
+	zone          string
+	offset        time.Duration
+	mode          string
+	anyFS         bool
+	retention     roll.Retention
+	compressAfter time.Duration
 }
 
 func addAppenderFlags(cmd *cobra.Command) *appenderFlags {
@@ -37,6 +38,7 @@ func addAppenderFlags(cmd *cobra.Command) *appenderFlags {
 	f.BoolVar(&a.anyFS, "any-file-system", false, "accept a file system that reports itself as a network one, such as 9p")
 	addRetentionFlags(f, &a.retention)
 	f.BoolVar(&a.retention.Force, "force-retention", false, "let retention delete what a named tailer has yet to read")
+	f.Var(ageValue(&a.compressAfter), "compress-after", "compress finished segments once they are this old, such as 1h or 0s")
 	completeFlag(cmd, "roll", "hourly", "daily", "weekly")
 	return a
 }
@@ -73,6 +75,9 @@ func (a *appenderFlags) options() ([]appender.Option, error) {
 	opts := []appender.Option{
 		appender.WithSegmentSize(a.segmentSize), appender.WithCycle(cycle),
 		appender.WithRetention(a.retention), appender.WithLogger(newLogger()),
+	}
+	if a.flags.Changed("compress-after") {
+		opts = append(opts, appender.WithCompressAfter(a.compressAfter))
 	}
 	if a.anyFS {
 		opts = append(opts, appender.WithAnyFileSystem())

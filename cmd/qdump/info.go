@@ -86,6 +86,9 @@ func summaryRows(dir string, s queue.Summary) [][]string {
 		rows = append(rows, []string{"Oldest", when(s.FirstTime)}, []string{"Newest", when(s.LastTime)}, []string{"Durable", durableText(s)})
 	}
 	rows = append(rows, []string{"Size", sizeText(s)})
+	if s.CompressedSegments > 0 {
+		rows = append(rows, []string{"Uncompressed", fmt.Sprintf("%s (%s compressed)", humanize.Size(s.UncompressedBytes), humanize.Plural(uint64(s.CompressedSegments), "segment"))})
+	}
 	if s.CutFiles > 0 {
 		rows = append(rows, []string{"Torn tails", humanize.Size(s.CutBytes) + " in " + humanize.Plural(uint64(s.CutFiles), "file") + " under cut/"})
 	}
@@ -137,23 +140,25 @@ func appenderText(s queue.Summary) string {
 }
 
 type infoJSON struct {
-	ID            string            `json:"id"`
-	Epoch         uint64            `json:"epoch"`
-	Messages      uint64            `json:"messages"`
-	First         uint64            `json:"first"`
-	Next          uint64            `json:"next"`
-	Durable       uint64            `json:"durable"`
-	FirstTime     string            `json:"first_time,omitempty"`
-	LastTime      string            `json:"last_time,omitempty"`
-	Segments      int               `json:"segments"`
-	Bytes         int64             `json:"bytes"`
-	AppenderAlive bool              `json:"appender_alive"`
-	Tailers       []tailerJSON      `json:"tailers"`
-	CutFiles      int               `json:"cut_files"`
-	CutBytes      int64             `json:"cut_bytes"`
-	DeadLetters   []deadLettersJSON `json:"dead_letters"`
-	TotalBytes    int64             `json:"total_bytes"`
-	Checkpoints   []checkpointJSON  `json:"checkpoints"`
+	ID                 string            `json:"id"`
+	Epoch              uint64            `json:"epoch"`
+	Messages           uint64            `json:"messages"`
+	First              uint64            `json:"first"`
+	Next               uint64            `json:"next"`
+	Durable            uint64            `json:"durable"`
+	FirstTime          string            `json:"first_time,omitempty"`
+	LastTime           string            `json:"last_time,omitempty"`
+	Segments           int               `json:"segments"`
+	Bytes              int64             `json:"bytes"`
+	CompressedSegments int               `json:"compressed_segments"`
+	UncompressedBytes  int64             `json:"uncompressed_bytes"`
+	AppenderAlive      bool              `json:"appender_alive"`
+	Tailers            []tailerJSON      `json:"tailers"`
+	CutFiles           int               `json:"cut_files"`
+	CutBytes           int64             `json:"cut_bytes"`
+	DeadLetters        []deadLettersJSON `json:"dead_letters"`
+	TotalBytes         int64             `json:"total_bytes"`
+	Checkpoints        []checkpointJSON  `json:"checkpoints"`
 }
 
 type deadLettersJSON struct {
@@ -175,6 +180,7 @@ func newInfoJSON(s queue.Summary, checkpoints []queue.Checkpoint) infoJSON {
 		ID: s.ID.String(), Epoch: s.Epoch, Messages: s.Next - s.First, First: s.First, Next: s.Next, Durable: s.Durable,
 		FirstTime: timeJSON(s.FirstTime), LastTime: timeJSON(s.LastTime), Segments: s.Segments, Bytes: s.Bytes,
 		AppenderAlive: s.AppenderAlive, Tailers: newTailersJSON(s.Tailers),
+		CompressedSegments: s.CompressedSegments, UncompressedBytes: s.UncompressedBytes,
 		CutFiles: s.CutFiles, CutBytes: s.CutBytes, DeadLetters: deadLetters, TotalBytes: totalBytes(s),
 		Checkpoints: newCheckpointsJSON(checkpoints),
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func (t *trimmer) oldestMessageAge(old span) time.Duration {
 // start returns the place of the first frame of s that stays, which is the end frame if no other does.
 func (k suffix) start(s *segment.Segment) (layout.Place, error) {
 	goes := func(p layout.Place) bool {
-		return k.bytes > 0 && int64(s.Mark.Offset-p.Offset) > k.bytes || time.Unix(0, p.Time).Before(k.since)
+		return k.bytes > 0 && int64(s.FileOffset(s.Mark.Offset)-s.FileOffset(p.Offset)) > k.bytes || time.Unix(0, p.Time).Before(k.since)
 	}
 	p := s.Start()
 	for i := range layout.Entries(s.Mark.Offset) {
@@ -108,9 +109,6 @@ func (t *trimmer) tryShorten(old span, keep suffix) (deleted bool, err error) {
 		return false, errors.Join(errCannotShorten, err)
 	}
 	defer s.Close()
-	if s.Compressed {
-		return false, fmt.Errorf("%w, since it is compressed", errCannotShorten)
-	}
 	if !s.Mark.Sealed && !t.DryRun {
 		return false, fmt.Errorf("%w, since its mark is damaged", errCannotShorten)
 	}
@@ -132,7 +130,7 @@ func (t *trimmer) tryShorten(old span, keep suffix) (deleted bool, err error) {
 			err = t.deleteOldest(old)
 			return err == nil, err
 		}
-		size := int64(s.Mark.End() - from.Offset)
+		size := int64(s.FileOffset(s.Mark.End()) - s.FileOffset(from.Offset))
 		if !t.DryRun {
 			size, err = t.dir.replaceWithSuffix(s, from)
 		}
@@ -167,6 +165,14 @@ func (t *trimmer) noteShortened(old span, first uint64, size int64) {
 // replaceWithSuffix replaces the finished segment s by a copy of its frames from a place on, and returns the copy's disk space.
 // The copy has no checkpoints, since the next segment starts with them all.
 func (d *Dir) replaceWithSuffix(s *segment.Segment, from layout.Place) (int64, error) {
+	if s.Compressed {
+		size, err := d.replaceWithCompressed(context.Background(), &segment.Compressor{}, s, from)
+		if IsDamage(err) {
+			return 0, errors.Join(errCannotShorten, err)
+		} else if !errors.Is(err, segment.ErrNoGain) {
+			return size, err
+		}
+	}
 	origins := layout.Frame{Kind: layout.KindOrigins, Body: layout.OriginsBody(s.EarlierOrigins())}
 	size := origins.CopySize() + (s.Mark.Offset-from.Offset)*5/4
 	// Reading it all first spares the disk a copy that damage would stop.

@@ -63,3 +63,21 @@ func (d *Dir) DeadLetterDirs() (dirs []string, err error) {
 	slices.Sort(dirs)
 	return dirs, err
 }
+
+// CompressedSegments counts the compressed ones among the segments, whose disk space is given in sizes.
+// It also returns the size that all the segments would have without compression.
+func (d *Dir) CompressedSegments(names []roll.Name, sizes []int64) (count int, plainBytes int64) {
+	for i, name := range names {
+		size := sizes[i]
+		if s, err := d.OpenSegment(name); err == nil { // Verify reports one that cannot be opened
+			if s.Close(); s.Compressed {
+				count, size = count+1, int64(s.Mark.End())
+			}
+		}
+		plainBytes += size
+	}
+	return count, plainBytes
+}
+
+// FileOffset returns about where in its segment's file the reader is.
+func (r *Reader) FileOffset() int64 { return int64(r.Seg.FileOffset(r.At.Offset)) }

@@ -34,5 +34,7 @@ func (f *File) OverwriteInPlace() {
 	}
 	if flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS); err == nil {
 		_ = unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, int(flags|noCopyOnWrite))
+		// Without a block of its own, a small file is stored among the metadata, which is always copied.
+		_ = unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, int64(st.Bsize)) //nolint:unconvert // it is narrower on some machines
 	}
 }
