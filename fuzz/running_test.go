@@ -81,6 +81,15 @@ func limitsHold(t *testing.T) {
 		m.shell(`lines 200M | qdump append q --max-size 10M`)
 		require.LessOrEqual(t, diskUse(m.dir()), int64(10<<20))
 	})
+	t.Run("consumed on a disk smaller than a segment", func(t *testing.T) {
+		require.Equal(t, "100000000", newTmpfs(t, 16<<20).shell(`qdump append q </dev/null; qdump tailers set q c start
+			head -c 15M /dev/zero >other; qdump q --follow --name c --limit 1000000 | wc -c &
+			lines 10000000 | qdump append q --consumed; rm other; lines 90000000 | qdump append q --consumed; wait`))
+	})
+	t.Run("a signal ends the wait for a full disk", func(t *testing.T) {
+		require.NotEqual(t, "0", newTmpfs(t, 4<<20).shell(`mkfifo in; lines 10M >in & qdump append q <in & await holds line
+			sleep 0.5; kill $!; status wait $!`))
+	})
 	t.Run("empty opens delete nothing", func(t *testing.T) {
 		require.Equal(t, "1000", newTmpfs(t, 32<<20).shell(`seq 1000 | qdump append q --max-size 20M
 			for _ in $(seq 320); do qdump append q --max-size 20M </dev/null; done; qdump -c q`))

@@ -11,14 +11,14 @@ import (
 // holeAlign is a multiple of every block size.
 const holeAlign = 64 << 10
 
-// holeStart returns where freeBlocks begins its hole in s.
-func holeStart(s *segment.Segment) int { return (s.Start().Offset/holeAlign + 1) * holeAlign }
+// holeStart returns where in the file of the mapped segment s a hole begins.
+func holeStart(s *segment.Segment) int { return (s.FileOffset(s.Start().Offset)/holeAlign + 1) * holeAlign }
 
-// freeBlocks gives back the disk blocks under the frames of s before the offset end, and returns their size.
+// freeBlocks gives back the disk blocks under the frames of the mapped segment s before the offset end, and returns their size.
 // It is the last resort on a full disk: those frames read as damage from then on, so the caller must go on to delete them.
 func freeBlocks(s *segment.Segment, end int) (int64, error) {
-	start, end := holeStart(s), end/holeAlign*holeAlign
-	if start >= end || s.Compressed {
+	start, end := holeStart(s), s.FileOffset(indexedFrameBefore(s, end))/holeAlign*holeAlign
+	if start >= end {
 		return 0, nil
 	}
 	before, err := sys.UsageOf(s.Path())
@@ -45,13 +45,13 @@ func (t *trimmer) holeSize() int64 {
 	if err != nil || usage.Length-usage.Bytes < holeAlign {
 		return 0
 	}
-	s, err := t.dir.OpenSegment(t.names[0])
+	s, err := t.dir.openMapped(t.names[0])
 	if err != nil {
 		return 0
 	}
 	defer s.Close()
 	start := holeStart(s)
-	if b, err := s.ReadAt(start, holeAlign); err != nil || s.Compressed || start+holeAlign > s.Mark.Offset || !allZero(b) {
+	if b, err := s.ReadAt(start, holeAlign); err != nil || start+holeAlign > s.FileOffset(s.Mark.Offset) || !allZero(b) {
 		return 0
 	}
 	return usage.Length - usage.Bytes

@@ -149,7 +149,7 @@ func (t *trimmer) tryShorten(old span, keep suffix) (deleted bool, err error) {
 				return false, err
 			}
 		}
-		if _, err := freeBlocks(s, indexedFrameBefore(s, from.Offset)); err != nil {
+		if _, err := freeBlocks(s, from.Offset); err != nil {
 			return false, err
 		}
 	}

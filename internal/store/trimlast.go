@@ -115,7 +115,7 @@ func (t *trimmer) endLast(s span, whole bool, keep suffix) error {
 			return err
 		}
 		freed, freeErr := t.freeFront(s, amount, keep.bytes, whole)
-		if freeErr != nil || freed == 0 && int64(amount) > s.length {
+		if freeErr != nil || freed == 0 && amount > layout.MaxCapacity {
 			return errors.Join(err, freeErr)
 		}
 	}
@@ -140,14 +140,18 @@ func (t *trimmer) freeFront(old span, amount int, keep int64, whole bool) (int64
 	if s.Mark.Index > old.next { // an appender came and went since the trim looked
 		return 0, nil
 	}
-	end := min(holeStart(s)+amount, s.Mark.Offset)
+	end := min(s.Start().Offset+amount, s.Mark.Offset)
 	if !whole {
-		end = min(end, s.Mark.Offset-int(keep))
+		kept, err := suffix{bytes: keep}.start(s)
+		if err != nil {
+			return 0, err
+		}
+		end = min(end, kept.Offset)
 	}
 	if s.Mark.Replay.Offset != 0 {
 		end = min(end, s.Mark.Replay.Offset)
 	}
-	freed, err := freeBlocks(s, indexedFrameBefore(s, end))
+	freed, err := freeBlocks(s, end)
 	t.Bytes += freed
 	return freed, err
 }

@@ -22,6 +22,7 @@ func isFUSE(st *unix.Statfs_t) bool { return uint32(st.Type) == unix.FUSE_SUPER_
 func blockSize(st *unix.Statfs_t) int64 { return int64(st.Frsize) } //nolint:unconvert // it is narrower on some machines
 
 // OverwriteInPlace turns copy-on-write off for an empty file on btrfs, so that changing it needs no free space.
+// The file is then one block of zeros.
 //
 // It does not suit a file whose mapping is written across pages. On a full disk each page fault there
 // first writes back the other page, so a store that touches two would fault for ever.
@@ -34,7 +35,7 @@ func (f *File) OverwriteInPlace() {
 	}
 	if flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS); err == nil {
 		_ = unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, int(flags|noCopyOnWrite))
-		// Without a block of its own, a small file is stored among the metadata, which is always copied.
-		_ = unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, int64(st.Bsize)) //nolint:unconvert // it is narrower on some machines
+		// A file shorter than a block is stored among the metadata, which is always copied.
+		_ = unix.Fallocate(fd, 0, 0, int64(st.Bsize)) //nolint:unconvert // it is narrower on some machines
 	}
 }
