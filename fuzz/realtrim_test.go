@@ -98,6 +98,11 @@ func TestRealAppenderFreesItsConsumedLiveSegment(t *testing.T) {
 		first := uint64(0)
 		for range 20 {
 			next := appendUntilFull(t, a)
+			if next == first { // a deleted segment takes up its space until the tailer has left it
+				testq.ExpectEnd(t, r)
+				m.commit()
+				next = appendUntilFull(t, a)
+			}
 			require.Greater(t, next, first, "the appender stalls with nothing left to read")
 			testq.Expect(t, r, first, next)
 			require.NoError(t, r.Commit())

@@ -21,7 +21,7 @@ import (
 
 // shellPrelude defines what the scripts below share. The service is user 5001, and the visitor is user 5002 in its group.
 const shellPrelude = `set -eu; trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
-lines() { yes 'one line of a log, which together with its newline takes up just one hundred bytes of a queue ......' | head -c "$1"; }
+lines() { yes 'one line of a log, which together with its newline takes up just one hundred bytes of a queue .....' | head -c "$1"; }
 service() { setpriv --reuid 5001 --regid 5001 --clear-groups "$@"; }
 visitor() { setpriv --reuid 5002 --regid 5002 --groups 5001 "$@"; }
 stranger() { setpriv --reuid 5003 --regid 5003 --clear-groups "$@"; }
