@@ -228,6 +228,7 @@ func (a *Appender) close() error {
 
 // seal ends the epoch, durably.
 func (a *Appender) seal() error {
+	_ = a.restateIfDue(0) // it only lets a trim on a full disk free more of this segment
 	tail, err := a.segment.End(a.mark(), layout.Link{})
 	if err != nil {
 		return err

@@ -97,7 +97,7 @@ func (a *Appender) longestPause() time.Duration {
 // mayContinue reports whether Open may add messages to a segment that began at the given time.
 // Under an age limit they would keep its older messages too long.
 func (a *Appender) mayContinue(began time.Time) bool {
-	return a.retention.MaxAge == 0 || a.retainer.ages.now().Sub(began).Abs() < a.rollInterval()
+	return a.retention.MaxAge == 0 || a.clock.now().Sub(began).Abs() < a.rollInterval()
 }
 
 // rollForAge ends the segment if it has taken messages for long enough, and makes it durable so that it can be deleted in time.

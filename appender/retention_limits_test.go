@@ -150,13 +150,14 @@ func TestAJumpOfTheSystemsClockChangesNoAge(t *testing.T) {
 				written := []time.Time{time.Now()}
 				a := testq.Appender(t, dir, maxAge(time.Hour))
 				offset.Store(int64(jump))
-				for range 30 {
+				for range 100 {
 					testq.Fill(t, a, 1)
 					written = append(written, time.Now())
-					time.Sleep(5 * time.Minute)
+					time.Sleep(time.Minute)
 					synctest.Wait()
 					requireAgeLimitMet(t, dir, time.Hour, written)
 				}
+				assert.Less(t, len(testq.Segments(t, dir)), 20)
 			})
 		})
 	}

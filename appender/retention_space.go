@@ -113,6 +113,7 @@ func (a *Appender) makeRoom() bool {
 	// All that is left is the live segment, and it is consumed. To end it takes room, which may have to come out of it.
 	a.slow = false // the failed append has published nothing, though the roll moves its place
 	for amount := 1 << 20; errors.Is(a.rollLocked(), syscall.ENOSPC); amount *= 4 {
+		a.segment.ExpectHole()
 		if t := a.trim(store.TrimRequest{DiskFull: true, FreeBlocks: amount}); !t.Freed() && amount > a.segment.Capacity {
 			return false
 		}

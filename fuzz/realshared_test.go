@@ -42,13 +42,17 @@ func TestRealFUSEMountsShareOneAppender(t *testing.T) {
 func TestRealCopyOnWriteOnAFullDisk(t *testing.T) {
 	withOwnMounts(t, func(t *testing.T) {
 		for _, c := range []struct {
-			name    string
-			mount   func(*testing.T) *mount
-			reflink bool
-		}{{"btrfs", newBtrfs, false}, {"btrfs after a copy", newBtrfs, true}, {"xfs", newXFS, false}, {"xfs after a copy", newXFS, true}} {
+			name        string
+			mount       func(*testing.T) *mount
+			reflink     bool
+			segmentSize int64
+		}{
+			{"btrfs", newBtrfs, false, 1 << 30}, {"btrfs, rolling", newBtrfs, false, 16 << 10}, {"btrfs after a copy", newBtrfs, true, 1 << 30},
+			{"xfs", newXFS, false, 1 << 30}, {"xfs after a copy", newXFS, true, 1 << 30}, {"xfs after a copy, rolling", newXFS, true, 16 << 10},
+		} {
 			t.Run(c.name, func(t *testing.T) {
 				m := c.mount(t)
-				a := testq.Appender(t, m.dir())
+				a := testq.Appender(t, m.dir(), appender.WithSegmentSize(c.segmentSize))
 				r := testq.Tailer(t, m.dir(), tailer.Named("billing"))
 				testq.Fill(t, a, 1000)
 				require.NoError(t, a.Sync())

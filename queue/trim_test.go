@@ -137,6 +137,20 @@ func TestTrimSaysWhyItCannotReachALimit(t *testing.T) {
 	assert.Contains(t, done.Unmet, "the newest messages always stay")
 }
 
+func TestAForcedTrimNamesOnlyThoseWhoLostMessages(t *testing.T) {
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir)
+	testq.Fill(t, a, 10)
+	require.NoError(t, a.Roll())
+	testq.Fill(t, a, 10)
+	require.NoError(t, a.Sync())
+	require.NoError(t, queue.SetTailer(dir, "lost", 5))
+	require.NoError(t, queue.SetTailer(dir, "safe", 15))
+	done, err := queue.Trim(dir, roll.Retention{MaxAge: time.Nanosecond, Force: true})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"lost"}, done.HeldBy)
+}
+
 func TestOpenWaitsForATrimThatHasTheWritersLock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := oneSegment(t, 10)

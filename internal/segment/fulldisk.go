@@ -49,3 +49,6 @@ func (w *Writer) clearUnfinished() error {
 		}
 	})
 }
+
+// ExpectHole tells the writer that a trim will free the blocks under its older frames, so that it does not take that for a cut.
+func (w *Writer) ExpectHole() { w.recentFrame.Store(0) }

@@ -120,7 +120,8 @@ func (t *trimmer) tryShorten(old span, keep suffix) (deleted bool, err error) {
 		if err != nil || from.Index == s.First {
 			return false, err
 		}
-		if t.HeldBy = t.holds.behind(from.Index); !t.mayDelete(from.Index) {
+		if !t.mayDelete(from.Index) {
+			t.HeldBy = t.holds.behind(from.Index)
 			return false, nil
 		}
 		if !t.synced {

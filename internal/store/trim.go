@@ -165,8 +165,8 @@ func (t *trimmer) trimOldest() (deleted bool, err error) {
 		}
 		return false, nil
 	}
-	t.HeldBy = behind // those behind one segment are behind all later ones
 	if !t.mayDelete(s.next) {
+		t.HeldBy = behind
 		return false, nil
 	}
 	if !t.synced {
@@ -216,6 +216,7 @@ func (t *trimmer) noteDeleted(first, next uint64, bytes int64) {
 		t.First = first
 	}
 	t.Next, t.Bytes = next, t.Bytes+bytes
+	t.HeldBy = t.holds.behind(next) // none, unless the trim is forced
 }
 
 func (t *trimmer) forgetOldest() {

@@ -44,7 +44,8 @@ func (t *trimmer) trimLast() (ended bool, err error) {
 	if whole {
 		needed = s.next
 	}
-	if t.HeldBy = t.holds.behind(needed); !t.mayDelete(needed) {
+	if !t.mayDelete(needed) {
+		t.HeldBy = t.holds.behind(needed)
 		return false, nil
 	}
 	switch {
@@ -67,7 +68,6 @@ func (t *trimmer) trimLast() (ended bool, err error) {
 		if !consumed || t.diskIsFull() {
 			t.Unmet = "an appender is still writing to the segment that is left, so give the limit to that appender"
 		}
-		t.HeldBy = nil
 		return false, nil
 	}
 	return err == nil, err
