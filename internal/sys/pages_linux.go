@@ -18,11 +18,10 @@ func advise(mem []byte, from, to, advice int) {
 // PageSize says what a fault in mem, from the given offset on, should bring: huge pages, or one small one.
 func PageSize(mem []byte, from int, huge bool) {
 	if huge {
-		// Up to the next boundary there are small pages already, and readahead is the best that the rest can have.
-		// From there on a fault brings 2 MiB and no more, also where the file system makes it of small pages.
-		boundary := min((from+HugePage-1)&^(HugePage-1), len(mem))
-		advise(mem, from, boundary, unix.MADV_NORMAL)
-		advise(mem, boundary, len(mem), unix.MADV_HUGEPAGE)
+		// Readahead must be on. Up to the next boundary, where there are small pages already, it is the best to be had.
+		// And without it Linux counts each huge page as a miss, and goes back to small ones after a hundred.
+		advise(mem, from, len(mem), unix.MADV_NORMAL)
+		advise(mem, min((from+HugePage-1)&^(HugePage-1), len(mem)), len(mem), unix.MADV_HUGEPAGE)
 	} else {
 		advise(mem, from, len(mem), unix.MADV_NOHUGEPAGE)
 		advise(mem, from, len(mem), unix.MADV_RANDOM)
