@@ -11,7 +11,7 @@ import (
 //
 //	<!-- table: TITLE -->      the table of that title
 //	<!-- targets: ROW,ROW -->  the verdicts of those benchmark rows
-//	<!-- machine: all -->      the machine, and the versions of the peers
+//	<!-- machine: NAME,NAME --> the machine and the contenders, if those named took part
 //	<!-- end -->
 var block = regexp.MustCompile(`(?s)(<!-- (table|targets|machine): ([^\n]+) -->\n).*?<!-- end -->`)
 
@@ -27,7 +27,7 @@ func (r *Report) Fill(page string) string {
 		case "targets":
 			text = r.markdownVerdicts(strings.Split(what, ","))
 		case "machine":
-			text = r.markdownMachine()
+			text = r.markdownMachine(strings.Split(what, ","))
 		}
 		if text == "" {
 			return old
@@ -80,10 +80,15 @@ func (r *Report) markdownVerdicts(rows []string) string {
 	if !measured {
 		return ""
 	}
-	return markdown(lines) + fmt.Sprintf("\n<sub>Ratios of medians from one run, at commit %s.</sub>\n", r.Commit)
+	return markdown(lines) + fmt.Sprintf("\n<sub>Medians from one run, at commit %s.</sub>\n", r.Commit)
 }
 
-func (r *Report) markdownMachine() string {
+func (r *Report) markdownMachine(needed []string) string {
+	for _, name := range needed {
+		if !slices.ContainsFunc(r.Contenders, func(c Contender) bool { return c.Name == name }) {
+			return ""
+		}
+	}
 	lines := [][]string{{"", "what it guarantees"}}
 	for _, c := range r.Contenders {
 		lines = append(lines, []string{c.Title, c.describe()})

@@ -62,7 +62,7 @@ func TestFillReplacesOnlyWhatWasMeasured(t *testing.T) {
 	r.Figures.Add(Key{"new", "cq, 1 KiB", "time"}, 0, Nanos, 1, 2, 9)
 	r.Figures.Add(Key{"new", "other", "time"}, 0, Nanos, 5)
 	r.Verdicts = []Verdict{{Row: "a", Name: "speed", Measured: "2x", Target: "3x", Outcome: Missed}, {Row: "b", Outcome: NotMeasured}}
-	const kept = "text\n<!-- table: old -->\nkept\n<!-- end -->\n<!-- targets: b -->\nkept\n<!-- end -->\n"
+	const kept = "text\n<!-- machine: cq,absent -->\nkept\n<!-- end -->\n<!-- table: old -->\nkept\n<!-- end -->\n<!-- targets: b -->\nkept\n<!-- end -->\n"
 
 	got := r.Fill(kept + "<!-- table: new -->\nstale\n<!-- end -->\n<!-- targets: a -->\n<!-- end -->\n")
 	assert.Equal(t, kept+`<!-- table: new -->
@@ -78,7 +78,7 @@ func TestFillReplacesOnlyWhatWasMeasured(t *testing.T) {
 |---|---|---|---|
 | speed | 2x | 3x | **missed** |
 
-<sub>Ratios of medians from one run, at commit abc.</sub>
+<sub>Medians from one run, at commit abc.</sub>
 <!-- end -->
 `, got)
 	assert.Equal(t, got, r.Fill(got))
