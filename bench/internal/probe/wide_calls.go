@@ -155,6 +155,7 @@ func (s *sweep) appenderCalls(dir string) {
 		_, _, _ = a.Epoch(), a.ID(), a.Recovered()
 	})
 	s.repeat("Sync, nothing new", 100, func() { check(a.Sync()) })
+	check(a.Roll()) // Open may have gone on in the last segment
 	s.appendTo(a, 1)
 	s.time("appender.Close, one message", 1, func() { closeAll(a) })
 
