@@ -132,7 +132,7 @@ func (m *Merger) pass(yield func(Merged, error) bool, msg Merged, err error) boo
 	}
 	if t := m.returned.tailer; !t.zeroCopy {
 		kept, err := t.cursor.KeepLast()
-		return yield(Merged{Message(*kept), msg.Source}, err) && err == nil
+		return yield(Merged{*fromStore(kept), msg.Source}, err) && err == nil
 	}
 	return yield(msg, nil)
 }

@@ -56,5 +56,5 @@ func checkPosition(p queue.Position) error {
 // It is a binary search, so before must be true up to some message and false from there on, as it is
 // when it compares a sequence number that rises with the index. Data is valid only until before returns.
 func (t *Tailer) Search(before func(Message) bool) error {
-	return public(t.cursor.Search(func(msg *store.Message) bool { return before(Message(*msg)) }))
+	return public(t.cursor.Search(func(msg *store.Message) bool { return before(*fromStore(msg)) }))
 }

@@ -16,14 +16,14 @@ import (
 // A queue that was deleted, renamed or replaced is queue.ErrNoQueue, within a few seconds of its last message.
 func (t *Tailer) TryNext() (Message, bool, error) {
 	msg, ok, err := t.cursor.Next(nil) // TryNext must stay small enough to inline, so that the message is copied once
-	return Message(*msg), ok, err
+	return *fromStore(msg), ok, err
 }
 
 // Next returns the next message, and waits for one until ctx ends. It has the errors of TryNext.
 // It looks at ctx only when it has to wait.
 func (t *Tailer) Next(ctx context.Context) (Message, error) {
 	msg, _, err := t.cursor.Next(&ctx)
-	return Message(*msg), err
+	return *fromStore(msg), err
 }
 
 // RestOfBatch moves past the messages that follow the one just returned in its batch, and returns them all at once, for a
@@ -37,7 +37,7 @@ func (t *Tailer) All() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		for {
 			msg, ok, err := t.cursor.NextKept(nil, !t.zeroCopy)
-			if !ok && err == nil || !yield(Message(*msg), err) || !ok && !goesOnAfter(err) {
+			if !ok && err == nil || !yield(*fromStore(msg), err) || !ok && !goesOnAfter(err) {
 				return
 			}
 		}
@@ -49,7 +49,7 @@ func (t *Tailer) Follow(ctx context.Context) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		for ctx.Err() == nil {
 			msg, ok, err := t.cursor.NextKept(&ctx, !t.zeroCopy)
-			if !yield(Message(*msg), err) || !ok && !goesOnAfter(err) {
+			if !yield(*fromStore(msg), err) || !ok && !goesOnAfter(err) {
 				return
 			}
 		}
@@ -61,7 +61,7 @@ func (t *Tailer) Follow(ctx context.Context) iter.Seq2[Message, error] {
 // It goes on after a *queue.GapError, and stops after any other error.
 func (t *Tailer) Backward() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		t.cursor.Backward(!t.zeroCopy, func(msg *store.Message, err error) bool { return yield(Message(*msg), public(err)) })
+		t.cursor.Backward(!t.zeroCopy, func(msg *store.Message, err error) bool { return yield(*fromStore(msg), public(err)) })
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"bytes"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/store"
@@ -29,7 +30,12 @@ type Message struct {
 	// UnixMilli is the millisecond of its Time, and Nanos are the nanoseconds past that.
 	UnixMilli int64
 	Nanos     int64
+
+	_ int64 // Go copies 56 bytes with overlapping moves, which stall and double the time of a read
 }
+
+// fromStore returns the store's message as a Message. The two have the same fields, but Go converts no structs with blank ones.
+func fromStore(m *store.Message) *Message { return (*Message)(unsafe.Pointer(m)) }
 
 // Time returns when the message was appended, to the nanosecond. In a burst it may be up to 20 µs early; see appender.WithExactTime.
 // Times never decrease with the index, unless the clock was set back by more than a second or the writer gave times of its own.

@@ -61,7 +61,7 @@ TEXT ·sumShort(SB), NOSPLIT, $0-36
 	PUNPCKLQDQ X0, X0      \
 	MOVOU      X0, 16(R13) \
 	MOVOU      X2, 32(R13) \
-	MOVQ       X3, 48(R13) \
+	MOVOU      X3, 48(R13) \
 	ADDQ       $Message__size, R13 \
 	INCQ       R10
 

@@ -13,6 +13,7 @@ type Message struct {
 	Epoch     uint64
 	UnixMilli int64
 	Nanos     int64
+	_         int64
 }
 
 // A Run is a reader's fast path through the messages of one segment. Its methods read mapped memory, so the caller guards against faults.
