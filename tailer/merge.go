@@ -131,7 +131,8 @@ func (m *Merger) pass(yield func(Merged, error) bool, msg Merged, err error) boo
 		return yield(msg, err) && goesOnAfter(err)
 	}
 	if t := m.returned.tailer; !t.zeroCopy {
-		kept, err := t.cursor.KeepLast()
+		kept := t.cursor.Keep()
+		err := t.cursor.Err
 		return yield(Merged{*fromStore(kept), msg.Source}, err) && err == nil
 	}
 	return yield(msg, nil)

@@ -19,6 +19,7 @@ func (t *Tailer) MoveToEnd() error { return public(t.cursor.MoveToEnd()) }
 //
 // If the appender's clock was once set back, the queue's times may pass that time more than once. It then takes the
 // place that has a message closest in time to it. So messages written under a wrong clock do not hide the others.
+// If no message is earlier than that time, it always moves to the start.
 func (t *Tailer) MoveToTime(at time.Time) error { return public(t.cursor.MoveToTime(at)) }
 
 // TimesInOrder reports whether the times of the messages that the queue has now never go back. If they do,

@@ -15,15 +15,16 @@ import (
 // A *queue.DamageError comes again until the tailer is moved past it.
 // A queue that was deleted, renamed or replaced is queue.ErrNoQueue, within a few seconds of its last message.
 func (t *Tailer) TryNext() (Message, bool, error) {
-	msg, ok, err := t.cursor.Next(nil) // TryNext must stay small enough to inline, so that the message is copied once
-	return *fromStore(msg), ok, err
+	// TryNext and Next must stay small enough to inline, and a test checks that. Otherwise a read takes twice as long.
+	msg := fromStore(t.cursor.Next(nil, store.Refill)) //nolint:staticcheck // Refill needs no context
+	return *msg, t.cursor.Found, t.cursor.Err
 }
 
 // Next returns the next message, and waits for one until ctx ends. It has the errors of TryNext.
 // It looks at ctx only when it has to wait.
 func (t *Tailer) Next(ctx context.Context) (Message, error) {
-	msg, _, err := t.cursor.Next(&ctx)
-	return *fromStore(msg), err
+	msg := fromStore(t.cursor.Next(ctx, store.RefillOrWait))
+	return *msg, t.cursor.Err
 }
 
 // RestOfBatch moves past the messages that follow the one just returned in its batch, and returns them all at once, for a
@@ -35,9 +36,12 @@ func (t *Tailer) RestOfBatch() (packed []byte, count int) { return t.cursor.Rest
 // It goes on after a *queue.GapError or *queue.RewindError, and stops after any other error.
 func (t *Tailer) All() iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		for {
-			msg, ok, err := t.cursor.NextKept(nil, !t.zeroCopy)
-			if !ok && err == nil || !yield(*fromStore(msg), err) || !ok && !goesOnAfter(err) {
+		for c := &t.cursor; ; {
+			msg := c.Next(nil, store.Refill) //nolint:staticcheck // Refill needs no context
+			if c.Found && !t.zeroCopy {
+				msg = c.Keep()
+			}
+			if err := c.Err; !c.Found && err == nil || !yield(*fromStore(msg), err) || err != nil && !goesOnAfter(err) {
 				return
 			}
 		}
@@ -47,9 +51,12 @@ func (t *Tailer) All() iter.Seq2[Message, error] {
 // Follow is All that waits for more. When ctx ends it yields ctx's error and stops, even with messages left.
 func (t *Tailer) Follow(ctx context.Context) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		for ctx.Err() == nil {
-			msg, ok, err := t.cursor.NextKept(&ctx, !t.zeroCopy)
-			if !yield(*fromStore(msg), err) || !ok && !goesOnAfter(err) {
+		for c := &t.cursor; ctx.Err() == nil; {
+			msg := c.Next(ctx, store.RefillOrWait)
+			if c.Found && !t.zeroCopy {
+				msg = c.Keep()
+			}
+			if err := c.Err; !yield(*fromStore(msg), err) || err != nil && !goesOnAfter(err) {
 				return
 			}
 		}

@@ -39,7 +39,7 @@ func fromStore(m *store.Message) *Message { return (*Message)(unsafe.Pointer(m))
 
 // Time returns when the message was appended, to the nanosecond. In a burst it may be up to 20 µs early; see appender.WithExactTime.
 // Times never decrease with the index, unless the clock was set back by more than a second or the writer gave times of its own.
-func (m Message) Time() time.Time { return time.UnixMilli(m.UnixMilli).Add(time.Duration(m.Nanos)) }
+func (m Message) Time() time.Time { return time.Unix(m.UnixMilli/1e3, m.UnixMilli%1e3*1e6+m.Nanos) }
 
 // Position returns the name to keep for the message, for [Tailer.MoveAfter] and [Tailer.CommitThrough].
 func (m Message) Position() queue.Position { return queue.Position{Epoch: m.Epoch, Index: m.Index} }
@@ -52,7 +52,7 @@ func (m Message) Clone() Message {
 
 // Tailer is a reader's place in a queue. It is for one goroutine at a time, except for CommitThrough and Close.
 type Tailer struct {
-	cursor   *store.Cursor
+	cursor   store.Cursor
 	zeroCopy bool
 
 	commitMu sync.Mutex      // keeps commits apart from each other, and from Close
@@ -81,7 +81,8 @@ func open(path string, o options) (*Tailer, error) {
 	if err != nil {
 		return nil, public(err)
 	}
-	t := &Tailer{cursor: dir.NewCursor(o.cursor), zeroCopy: o.zeroCopy}
+	t := &Tailer{zeroCopy: o.zeroCopy}
+	t.cursor.Init(dir, o.cursor)
 	if o.named {
 		err = t.resume(dir, o.name)
 	} else {

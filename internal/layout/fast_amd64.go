@@ -16,6 +16,7 @@ const (
 
 var (
 	hasCRC  = cpu.X86.HasSSE42
+	canTake = hasCRC && cpu.X86.HasAVX2
 	canFold = hasCRC && cpu.X86.HasAVX2 && cpu.X86.HasVPCLMULQDQ
 )
 
@@ -40,7 +41,7 @@ func sumWords(seed uint32, b []byte) uint32 {
 }
 
 func takeTuned(r *Run, at *Place, msgs []Message) int {
-	if !hasCRC || r.Header.V1 || r.Header.Compressed && r.Next >= at.Index || at.Time < 0 {
+	if !canTake || r.Header.V1 || r.Header.Compressed && r.Next >= at.Index || at.Time < 0 {
 		return 0
 	}
 	return takeShort(r, at, msgs)

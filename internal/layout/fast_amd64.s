@@ -50,39 +50,46 @@ TEXT ·sumShort(SB), NOSPLIT, $0-36
 	RET
 	SUM_REST
 
-// GIVE fills the Message at R13 with index R10, the DX bytes at DI, and the epoch and time in X2 and X3.
-// Go copies a Message 16 bytes at a time, and such a load stalls unless one store wrote all of them.
-#define GIVE \
-	MOVQ       R10, X0     \
-	MOVQ       DI, X1      \
-	PUNPCKLQDQ X1, X0      \
-	MOVOU      X0, 0(R13)  \
-	MOVQ       DX, X0      \
-	PUNPCKLQDQ X0, X0      \
-	MOVOU      X0, 16(R13) \
-	MOVOU      X2, 32(R13) \
-	MOVOU      X3, 48(R13) \
-	ADDQ       $Message__size, R13 \
-	INCQ       R10
+// SIZE prepares GIVE for messages of DX bytes, the first with index R10 and at DI, that lie the given number of bytes apart.
+// Y0 gets the first half of a Message, and Y5 what to add to that for the next one.
+#define SIZE(step) \
+	VMOVQ       R10, X0         \
+	VPINSRQ     $1, DI, X0, X0  \
+	VMOVQ       DX, X1          \
+	VPUNPCKLQDQ X1, X1, X1      \
+	VINSERTI128 $1, X1, Y0, Y0  \
+	VPINSRQ     $1, step, X6, X5
 
-// STAMP splits the time R9, which is not negative: its milliseconds go beside the epoch in X2, and the rest in X3.
+// GIVE fills the Message at R13 from what SIZE and STAMP have prepared, and steps to the next.
+// Stores are what limits a read, so it makes few. Go also copies a Message 16 bytes
+// at a time, and such a load stalls unless one store wrote all of them.
+#define GIVE \
+	VMOVDQU Y0, 0(R13)          \
+	VMOVDQU Y2, 32(R13)         \
+	VPADDQ  Y5, Y0, Y0          \
+	ADDQ    $Message__size, R13 \
+	INCQ    R10
+
+// STAMP puts the second half of a Message in Y2: the epoch, and the milliseconds and nanoseconds of the time R9, which is not negative.
 // It divides by a million by multiplying, and uses AX and SI.
 #define STAMP \
-	MOVQ       DX, SI                  \
-	MOVQ       $0x431bde82d7b634db, AX \
-	MULQ       R9                      \
-	SHRQ       $18, DX                 \
-	MOVQ       DX, X1                  \
-	MOVQ       Run_Epoch(R8), X2       \
-	PUNPCKLQDQ X1, X2                  \
-	IMULQ      $-1000000, DX           \
-	ADDQ       R9, DX                  \
-	MOVQ       DX, X3                  \
-	MOVQ       SI, DX
+	MOVQ        DX, SI                  \
+	MOVQ        $0x431bde82d7b634db, AX \
+	MULQ        R9                      \
+	SHRQ        $18, DX                 \
+	VMOVQ       Run_Epoch(R8), X2       \
+	VPINSRQ     $1, DX, X2, X2          \
+	IMULQ       $-1000000, DX           \
+	ADDQ        R9, DX                  \
+	VMOVQ       DX, X1                  \
+	VINSERTI128 $1, X1, Y2, Y2          \
+	MOVQ        SI, DX
 
 // func takeShort(r *Run, at *Place, msgs []Message) int
 // It changes r and at only at the end, so a fault leaves them as they were.
 TEXT ·takeShort(SB), NOSPLIT, $0-48
+	MOVL $1, AX
+	VMOVQ AX, X6
 	MOVQ r+0(FP), R8
 	MOVQ at+8(FP), AX
 	MOVQ msgs_base+16(FP), R13
@@ -102,14 +109,25 @@ TEXT ·takeShort(SB), NOSPLIT, $0-48
 	MOVQ Run_Header(R8), R15
 	MOVL Header_Salt(R15), R15
 	NOTL R15
-	XORL DX, DX // the length, and in R12 with its padding
-	XORL R12, R12
 	STAMP
 	CMPQ R11, BX
 	JGT  done
+	MOVL -20(DI), AX
+	LEAL -const_messageWord(AX), CX
+
+resize:
+	CMPL CX, $const_shortLimit
+	JAE  framesDone
+	MOVL CX, DX // the length, and in R12 with its padding
+	LEAQ 3(DX), R12
+	ANDQ $~3, R12
+	LEAQ const_FrameHeaderSize(R12), SI
+	SIZE(SI)
+	JMP  sized
 
 frame:
-	MOVL       -20(DI), AX // first: x86 keeps loads in their order
+	PREFETCHT0 8192(DI) // never for a group of one, whose reader may be right behind the appender
+	MOVL       -20(DI), AX // before the rest: x86 keeps loads in their order
 	LEAL       -const_messageWord(AX), CX // the length, if it is a message
 	CMPL       CX, DX // if it is the last one's, the next frame need not wait for this load
 	JNE        resize
@@ -119,7 +137,6 @@ sized:
 	LEAQ       (R11)(R12*1), SI
 	CMPQ       SI, BX
 	JGT        framesDone
-	PREFETCHT0 2048(DI)
 	XORL       R15, AX
 	CRC32L     -12(DI), AX
 	CRC32Q     -8(DI), AX
@@ -152,14 +169,6 @@ framesDone:
 	MOVQ R9, Place_Time(AX)
 	JMP  done
 
-resize:
-	CMPL CX, $const_shortLimit
-	JAE  framesDone
-	MOVL CX, DX
-	LEAQ 3(DX), R12
-	ANDQ $~3, R12
-	JMP  sized
-
 restamp:
 	MOVQ -8(DI), R9
 	STAMP
@@ -173,20 +182,31 @@ batch:
 	STAMP
 	MOVQ    Run_Batch(R8), SI
 	MOVQ    (Run_Batch+8)(R8), BX
+	MOVQ    $-1, DX // the length of the last message
 
 message:
 	CMPQ BX, $4
 	JLT  batchDone
-	MOVL (SI), DX
-	LEAQ 4(DX), CX
-	CMPQ CX, BX
-	JGT  batchDone
-	LEAQ 4(SI), DI
-	ADDQ CX, SI
-	SUBQ CX, BX
+	MOVL (SI), AX
+	CMPQ AX, DX // if it is the last one's, the next message need not wait for this load
+	JNE  otherLength
+
+measured:
+	CMPQ       CX, BX
+	JGT        batchDone
+	ADDQ       CX, SI
+	SUBQ       CX, BX
 	GIVE
-	CMPQ R10, R14
-	JNE  message
+	CMPQ       R10, R14
+	JNE        message
+	JMP        batchDone
+
+otherLength:
+	MOVL AX, DX
+	LEAQ 4(DX), CX
+	LEAQ 4(SI), DI
+	SIZE(CX)
+	JMP  measured
 
 batchDone:
 	MOVQ SI, Run_Batch(R8)
@@ -194,6 +214,7 @@ batchDone:
 	MOVQ BX, (Run_Batch+16)(R8)
 
 done:
+	VZEROUPPER
 	MOVQ R10, AX
 	SUBQ Run_Next(R8), AX
 	MOVQ R10, Run_Next(R8)

@@ -7,7 +7,7 @@ const (
 	PagerStep = sys.HugePage
 
 	// keptFromDisk is how much of what a reader gets from the disk stays in the page cache, so that a small queue is quick to read twice.
-	keptFromDisk = 128 << 20
+	keptFromDisk = 512 << 20
 	// maxToDrop bounds what the rest of the process, by reading other files, can make a reader drop.
 	maxToDrop = 64 << 20
 )

@@ -22,21 +22,27 @@ type CursorOptions struct {
 	DurableOnly bool // the queue ends at the durable mark
 	Wait        WaitMode
 	MaxPause    time.Duration // the longest pause while it polls
-	// PublicError converts the errors of Next and NextKept. A caller that did so itself would be too large to inline.
+	// PublicError converts the errors of Next and Keep. A caller that did so itself would be too large to inline.
 	PublicError func(error) error
 }
 
 // A Cursor is a place among the messages of a queue. It reads forward and backward, moves, and waits.
 //
 // It verifies a group of messages in one step, and Next then hands them out one by one. Neither takes a lock.
-// All else is a slow path under mu. A Cursor is for one goroutine at a time, except for Close and PlaceAfter.
+// All else is a slow path under mu. A Cursor is for one goroutine at a time, except where a method says otherwise.
 type Cursor struct {
-	next   uint64 // the index of the message that Next returns next
-	first  uint64 // the index of group[0]
-	count  uint64 // how many messages the group holds
+	next  uint64        // the index of the message that Next returns next
+	first uint64        // the index of group[0]
+	limit atomic.Uint64 // Next may hand out the indexes below this; it is zero for a group of one, and after Close
+
+	// Found and Err are the outcome of the last call of Next.
+	Found bool
+	Err   error
+
+	count  uint64             // how many messages the group holds
+	group  [groupSize]Message // here, behind the allocator's 8-byte header, each message fills one cache line
 	closed atomic.Bool
-	copied bool // the rest of the group points at copies, not into the file
-	group  [groupSize]Message
+	copied bool          // the rest of the group points at copies, not into the file
 	reader messageReader // stands behind the group
 	pace   pace
 	chunk  chunk
@@ -58,14 +64,13 @@ type Cursor struct {
 // checkInterval is how often a cursor at the end of its queue checks that the queue is still there.
 const checkInterval = time.Second
 
-// NewCursor returns a cursor that takes over d. It must be moved somewhere before it can read.
-func (d *Dir) NewCursor(options CursorOptions) *Cursor {
-	c := &Cursor{dir: d, options: options}
+// Init prepares a zero Cursor, which takes over d. It must be moved somewhere before it can read.
+func (c *Cursor) Init(d *Dir, options CursorOptions) {
+	c.dir, c.options = d, options
 	c.checkDue.Store(true)
 	c.checkTimer = time.AfterFunc(checkInterval, func() { c.checkDue.Store(true) })
 	c.checkTimer.Stop()
 	c.sleeper.init(d, options)
-	return c
 }
 
 // Close unmaps the queue, and ends a wait. It reports false if the cursor was closed already.
@@ -73,6 +78,7 @@ func (c *Cursor) Close() bool {
 	if c.closed.Swap(true) {
 		return false
 	}
+	c.limit.Store(0)
 	c.sleeper.close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -101,72 +107,76 @@ func (c *Cursor) Source() (core.ID, uint64) {
 
 var noMessage Message
 
-// Next returns the next message, whose Data points into the file. At the end of the queue it
-// returns false if ctx is nil, and otherwise waits until *ctx ends. The message is never nil.
-func (c *Cursor) Next(ctx *context.Context) (*Message, bool, error) {
-	if i := c.next - c.first; i < c.count && !c.closed.Load() {
-		c.next++
-		return &c.group[i%groupSize], true, nil
-	}
-	return c.nextGroup(ctx)
-}
-
-func (c *Cursor) nextGroup(ctx *context.Context) (_ *Message, ok bool, err error) {
-	inBurst := c.count > 1
-	switch {
-	case c.closed.Load():
-		err = ErrCursorClosed
-	case ctx == nil && c.count == 0 && c.atEnd(): // the last call found nothing either
-	case c.fill():
-		ok = true
-	case ctx != nil:
-		ok, err = c.wait(*ctx, inBurst)
-		c.quiet = !ok
-	default:
-		ok, err = c.fillSlowly()
-	}
-	if !ok {
-		return &noMessage, false, c.options.PublicError(err)
+// Next returns the next message, whose Data points into the file, and sets Found and Err. Without a message it returns a zero one.
+// For refill, pass Refill or RefillOrWait.
+//
+// Go inlines a function that calls its argument, but not one of this size that calls by name. Inlining makes a read 15% faster.
+func (c *Cursor) Next(ctx context.Context, refill func(context.Context, *Cursor) *Message) *Message {
+	if c.next >= c.limit.Load() {
+		return refill(ctx, c)
 	}
 	c.next++
-	return &c.group[0], true, nil
+	return &c.group[(c.next-c.first-1)%groupSize]
 }
 
-// NextKept is Next. If keep is set, Data is a copy, which stays valid for ever.
-func (c *Cursor) NextKept(ctx *context.Context, keep bool) (*Message, bool, error) {
-	if i := c.next - c.first; i < c.count && (c.copied || !keep) && !c.closed.Load() {
+// Refill is the slow path of a Next that does not wait.
+func Refill(_ context.Context, c *Cursor) *Message {
+	if c.count == 0 && c.atEnd() { // the last call found nothing either
+		return c.result(false, nil)
+	} else if !c.closed.Load() && c.fill() {
+		return c.result(true, nil)
+	}
+	return c.result(c.fillSlowly())
+}
+
+// RefillOrWait is the slow path of a Next that waits until ctx ends.
+func RefillOrWait(ctx context.Context, c *Cursor) *Message {
+	inBurst := c.count > 1
+	if !c.closed.Load() && c.fill() {
+		return c.result(true, nil)
+	}
+	found, err := c.wait(ctx, inBurst)
+	c.quiet = !found
+	return c.result(found, err)
+}
+
+// result ends a slow path: it hands out the first message of a new group, or reports why there is none.
+func (c *Cursor) result(found bool, err error) *Message {
+	if c.Found, c.Err = found, nil; found {
 		c.next++
-		return &c.group[i%groupSize], true, nil
+		return &c.group[0]
+	} else if err != nil {
+		c.Err = c.options.PublicError(err)
 	}
-	msg, ok, err := c.Next(ctx)
-	if !ok || !keep {
-		return msg, ok, err
-	}
-	msg, err = c.KeepLast()
-	return msg, err == nil, err
+	return &noMessage
 }
 
-// KeepLast returns the message that Next has just returned once more, with a copy of its Data. It copies the rest of the group too.
-func (c *Cursor) KeepLast() (*Message, error) {
+// Keep returns the message that Next has just found, with a copy of its Data that stays valid for ever. It may set Found and Err anew.
+func (c *Cursor) Keep() *Message {
 	rest := c.group[c.next-1-c.first : c.count]
-	msg := &rest[0]
-	if c.copied = c.copied || c.reader.copyOut(rest, &c.chunk); c.copied {
-		return msg, nil
+	if c.copied = c.copied || c.reader.copyOut(rest, &c.chunk); c.copied { // the whole rest of the group, under one guard
+		return &rest[0]
 	}
 	if err := c.lock(); err != nil {
-		return &noMessage, err
+		return c.result(false, err)
 	}
 	defer c.mu.Unlock()
-	c.pending = c.reader.cutShort(msg.Index)
-	c.reader.run = layout.Run{Next: msg.Index}
+	c.pending = c.reader.cutShort(rest[0].Index)
+	c.reader.run = layout.Run{Next: rest[0].Index}
 	c.setGroup(0)
-	return &noMessage, c.options.PublicError(c.pending)
+	return c.result(false, c.pending)
 }
 
 // setGroup notes that the reader has just put n messages in the group.
 func (c *Cursor) setGroup(n int) {
 	c.first, c.count, c.copied = c.reader.run.Next-uint64(n), uint64(n), false
 	c.next = c.first
+	if n > 1 {
+		c.limit.Store(c.reader.run.Next)
+	}
+	if n <= 1 && c.limit.Load() != 0 || n > 1 && c.closed.Load() { // Close may have cleared the limit just before it was set
+		c.limit.Store(0)
+	}
 	c.pace.add(n)
 }
 
@@ -239,10 +249,10 @@ type pace struct {
 	streak int
 }
 
-// A reader that takes paceCount messages within paceTime, burstStreak times in a row, is in a burst.
+// A reader that takes paceCount messages at burstPace each or faster, burstStreak times in a row, is in a burst.
 const (
 	paceCount   = 128
-	paceTime    = paceCount * 250 * time.Nanosecond
+	burstPace   = 250 * time.Nanosecond
 	burstStreak = 8
 )
 
@@ -256,14 +266,15 @@ func (p *pace) groupSize() int {
 }
 
 func (p *pace) add(n int) {
-	if p.taken += n; p.taken >= paceCount {
+	// Reading the clock costs as much as five messages, so a steady burst does it less often.
+	if p.taken += n; p.taken >= paceCount*max(p.streak-burstStreak, 1) {
 		p.measure()
 	}
 }
 
 func (p *pace) measure() {
 	now := time.Since(origin) // half the cost of time.Now
-	if p.streak = min(p.streak+1, 2*burstStreak); now-p.lastAt > paceTime {
+	if p.streak = min(p.streak+1, 2*burstStreak); now-p.lastAt > time.Duration(p.taken)*burstPace {
 		p.streak /= 2 // one page fault does not end a burst
 	}
 	p.taken, p.lastAt = 0, now

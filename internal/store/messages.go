@@ -14,7 +14,7 @@ type Message = layout.Message
 
 const (
 	// groupSize is the most messages that are verified in one step.
-	groupSize = 64
+	groupSize = 128
 
 	badBatch = "a frame does not hold the messages it should"
 )
