@@ -2,8 +2,12 @@ package tailer_test
 
 import (
 	"encoding/binary"
+	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -84,4 +88,48 @@ func readByAll(r *tailer.Tailer) (sum int) {
 		}
 	}
 	return sum
+}
+
+// BenchmarkStalls reports the medians of a tailer's two slowest reads: the one that
+// unmaps a huge page behind it, and the one that goes on from a segment of 256 MiB to the next.
+func BenchmarkStalls(b *testing.B) {
+	const size, each, segments = 4000, 65_000, 5
+	for _, deleted := range []bool{false, true} {
+		b.Run(fmt.Sprintf("deleted=%v", deleted), func(b *testing.B) {
+			dir := filepath.Join(b.TempDir(), "q")
+			a := testq.Appender(b, dir)
+			r := testq.Tailer(b, dir)
+			msg := make([]byte, size)
+			appendAndRead := func() time.Duration {
+				_, err := a.Append(msg)
+				start := time.Now()
+				if _, ok, readErr := r.TryNext(); !ok {
+					b.Fatal(err, readErr)
+				}
+				return time.Since(start)
+			}
+			var steps, rolls []time.Duration
+			for range segments {
+				for range each / 500 {
+					var slowest time.Duration
+					for range 500 {
+						slowest = max(slowest, appendAndRead())
+					}
+					steps = append(steps, slowest)
+				}
+				require.NoError(b, a.Roll())
+				if require.NoError(b, a.Sync()); deleted {
+					require.NoError(b, os.Remove(testq.Segments(b, dir)[0]))
+				}
+				rolls = append(rolls, appendAndRead())
+			}
+			b.ReportMetric(median(steps), "µs/step")
+			b.ReportMetric(median(rolls), "µs/roll")
+		})
+	}
+}
+
+func median(times []time.Duration) float64 {
+	slices.Sort(times)
+	return float64(times[len(times)/2]) / 1e3
 }

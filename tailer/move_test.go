@@ -12,6 +12,7 @@ import (
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/roll"
+	"github.com/chronq/chronq/tailer"
 )
 
 func TestMoveToEveryIndex(t *testing.T) {
@@ -62,6 +63,97 @@ func TestMoveToTime(t *testing.T) {
 		require.NoError(t, r.MoveToTime(at))
 		assert.Equal(t, want, r.NextIndex())
 	}
+}
+
+// tailerOverTimes returns a tailer on a queue that has one message for each time.
+func tailerOverTimes(t *testing.T, times ...time.Time) *tailer.Tailer {
+	dir := testq.Dir(t)
+	a := testq.Appender(t, dir, appender.WithClock(testq.NewClock(times[0]).Now))
+	for _, at := range times {
+		_, _, err := a.AppendPackedAt(at, []byte("\x01\x00\x00\x00m"))
+		require.NoError(t, err)
+	}
+	return testq.Tailer(t, dir)
+}
+
+func TestMoveToTimeToTheNanosecond(t *testing.T) {
+	start := time.Date(2030, 1, 1, 0, 0, 0, 999_998, time.UTC)
+	r := tailerOverTimes(t, start, start.Add(1), start.Add(1), start.Add(3))
+	for nanos, want := range []uint64{0, 1, 3, 3, 4} {
+		require.NoError(t, r.MoveToTime(start.Add(time.Duration(nanos))))
+		assert.Equal(t, want, r.NextIndex(), "%d ns", nanos)
+	}
+	inOrder, err := r.TimesInOrder()
+	require.NoError(t, err)
+	assert.True(t, inOrder)
+}
+
+func TestMoveToTimeAfterAWrongClockWasCorrected(t *testing.T) {
+	const year = 365 * 24 * 60
+	at := func(minutes int) time.Time { return time.Date(2030, 1, 1, 0, minutes, 0, 0, time.UTC) }
+	for name, c := range map[string]struct {
+		minutes []int
+		want    map[int]uint64
+	}{
+		"a year ahead":           {[]int{10, 20, year + 30, 40, 50}, map[int]uint64{0: 0, 15: 1, 22: 2, 38: 3, 40: 3, 45: 4, 51: 5, year + 30: 2, 2 * year: 5}},
+		"a year behind":          {[]int{10, 20, 30 - year, 40, 50}, map[int]uint64{-2 * year: 0, 0: 0, 15: 1, 22: 3, 45: 4, 51: 5, 30 - year: 0}},
+		"ahead from the start":   {[]int{year, year + 10, 20, 30}, map[int]uint64{0: 0, 25: 3, 30: 3, 31: 4, year + 10: 1}},
+		"twice":                  {[]int{10, year, 20, 30, year, 40, 50}, map[int]uint64{10: 0, 19: 2, 25: 3, 39: 5, 50: 6, 60: 7}},
+		"the same minutes again": {[]int{10, 20, 30, 15, 20, 25}, map[int]uint64{11: 1, 16: 4, 20: 4, 30: 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var times []time.Time
+			for _, minutes := range c.minutes {
+				times = append(times, at(minutes))
+			}
+			r := tailerOverTimes(t, times...)
+			for minutes, want := range c.want {
+				require.NoError(t, r.MoveToTime(at(minutes)))
+				assert.Equal(t, want, r.NextIndex(), "minute %d", minutes)
+			}
+			inOrder, err := r.TimesInOrder()
+			require.NoError(t, err)
+			assert.False(t, inOrder)
+		})
+	}
+}
+
+func TestAPositionOfAnotherQueueIsRefused(t *testing.T) {
+	lastPosition := func(dir string) (p queue.Position) {
+		for msg, err := range testq.Tailer(t, dir).All() {
+			require.NoError(t, err)
+			p = msg.Position()
+		}
+		return p
+	}
+	// One pair of queues in 4096 has the same bits of their ids in their epochs.
+	otherThan := func(dir string) queue.Position {
+		for {
+			other := t.TempDir()
+			testq.Write(t, other, 50)
+			if p := lastPosition(other); uint16(p.Epoch<<4) != uint16(lastPosition(dir).Epoch<<4) {
+				return p
+			}
+		}
+	}
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 200, small)
+	first := lastPosition(dir)
+	testq.Write(t, dir, 200, small)
+	second := lastPosition(dir)
+	newer := otherThan(dir)
+	older := queue.Position{Epoch: newer.Epoch - 1<<40, Index: newer.Index}
+	r := testq.Tailer(t, dir, tailer.Named("a"))
+	testq.Expect(t, r, 0, 400)
+	for _, p := range []queue.Position{newer, older, {Epoch: older.Epoch, Index: 399}, {Epoch: second.Epoch, Index: first.Index}} {
+		require.ErrorIs(t, r.MoveAfter(p), queue.ErrOutOfRange, p)
+		require.ErrorContains(t, r.CommitThrough(p), "another queue", p)
+	}
+	require.ErrorIs(t, r.MoveAfter(queue.Position{Epoch: newer.Epoch, Index: 1000}), queue.ErrOutOfRange)
+	require.ErrorIs(t, r.CommitThrough(queue.Position{Epoch: first.Epoch, Index: second.Index}), queue.ErrOutOfRange)
+	assert.Equal(t, []uint64{400, 0}, []uint64{r.NextIndex(), testq.Info(t, dir).Tailers[0].Next})
+	require.NoError(t, r.CommitThrough(first))
+	require.NoError(t, r.CommitThrough(second))
 }
 
 func TestMoveAfter(t *testing.T) {

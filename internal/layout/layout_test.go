@@ -45,7 +45,7 @@ func TestTunedCodeAgreesWithPortable(t *testing.T) {
 			require.Zero(t, take(&r, &at, got))
 			r.Mem = tuned
 			require.Equal(t, 1, take(&r, &at, got))
-			require.Equal(t, Message{p.Index, msg, 3, 177, 5}, got[0])
+			require.Equal(t, Message{Index: p.Index, Data: msg, Epoch: 3, UnixMilli: 177, Nanos: 5}, got[0])
 			require.Equal(t, n, cap(got[0].Data))
 			require.Equal(t, Place{p.Offset + FrameSize(n), p.Index + 1, p.Time}, at)
 			require.Equal(t, at.Index, r.Next)
@@ -61,10 +61,10 @@ func TestTakingManyFrames(t *testing.T) {
 	var want []Message
 	var end Place
 	for i := range uint64(1000) {
-		msg := randomBytes(int(i * i % 401))
+		msg := randomBytes(int(i / 3 * (i / 3) % 401))
 		end.Time = 1_800_000_000_000_000_000 + int64(i/7)*333_333
 		(&FrameWriter{end, mem, salt}).PublishMessage(msg)
-		want = append(want, Message{i, msg, 3, end.Time / 1e6, end.Time % 1e6})
+		want = append(want, Message{Index: i, Data: msg, Epoch: 3, UnixMilli: end.Time / 1e6, Nanos: end.Time % 1e6})
 		end.Offset, end.Index = end.Offset+FrameSize(len(msg)), i+1
 	}
 	for _, take := range takes {
