@@ -17,7 +17,7 @@ var (
 	parent   = flag.String("dir", os.TempDir(), "where to make the queues")
 	rounds   = flag.Int("rounds", 2, "how often each contender gets a turn")
 	runsEach = flag.Int("runs", 3, "timed runs in each turn")
-	count    = flag.Int("n", 10_000_000, "messages in a run of the rows rate and typed")
+	count    = flag.Int("n", 5_000_000, "messages in a run of the rows rate and typed")
 	rowNames = flag.String("rows", "rate,hop,typed", "the rows to measure")
 	withJava = flag.Bool("java", true, "also measure Chronicle Queue, which needs a JDK and Maven")
 )

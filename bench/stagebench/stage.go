@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -80,6 +82,9 @@ func rateOf(run copier, dir string) ([]float64, error) {
 	if err := errors.Join(err, a.Close()); err != nil {
 		return nil, err
 	}
+	if err := intoPageCache(in); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var start time.Time
@@ -97,6 +102,22 @@ func rateOf(run copier, dir string) ([]float64, error) {
 		return nil, err
 	}
 	return []float64{each(elapsed)}, checkCopy(out)
+}
+
+// intoPageCache reads a queue's segments. An appender drops its older pages and Chronicle Queue keeps them, and neither is to be timed on reading the disk.
+func intoPageCache(dir string) error {
+	files, err := filepath.Glob(filepath.Join(dir, "*.cq"))
+	for _, name := range files {
+		f, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.Discard, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 func each(elapsed time.Duration) float64 { return float64(elapsed) / float64(*count) }

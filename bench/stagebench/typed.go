@@ -67,7 +67,7 @@ func writeAndRead(dir string, write func(*appender.Appender) error, read func(*t
 	start := time.Now()
 	err = write(a)
 	writing := each(time.Since(start))
-	if err := errors.Join(err, a.Close()); err != nil {
+	if err := errors.Join(err, a.Close(), intoPageCache(dir)); err != nil {
 		return nil, err
 	}
 	t, err := tailer.Open(dir)
