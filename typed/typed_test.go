@@ -221,18 +221,25 @@ func TestFixedNamesAFieldThatHasNoFixedSize(t *testing.T) {
 
 func TestAFixedStructCostsNoAllocation(t *testing.T) {
 	dir := testq.Dir(t)
-	w, err := typed.NewWriter(testq.Appender(t, dir), paddedType)
+	a := testq.Appender(t, dir)
+	w, err := typed.NewWriter(a, paddedType)
+	require.NoError(t, err)
+	plain, err := typed.NewWriter(a, orderType)
 	require.NoError(t, err)
 	var sum uint64
-	r, err := typed.NewReader(dir, typed.On(paddedType, func(_ tailer.Message, p padded) error { sum += p.ID; return nil }))
+	r, err := typed.NewReader(dir, typed.On(paddedType, func(_ tailer.Message, p padded) error { sum += p.ID; return nil }),
+		typed.On(orderType, func(_ tailer.Message, o order) error { sum += o.ID; return nil }))
 	require.NoError(t, err)
 	in := testq.Tailer(t, dir)
 	require.Zero(t, testing.AllocsPerRun(1000, func() {
 		_, _ = w.Append(padded{ID: 1})
 		msg, _, _ := in.TryNext()
 		_ = r.Handle(msg)
+		_, _ = plain.Append(order{ID: 1})
+		msg, _, _ = in.TryNext()
+		_ = r.Handle(msg)
 	}))
-	require.EqualValues(t, 1001, sum)
+	require.EqualValues(t, 2002, sum)
 }
 
 func TestAStageDescribesItsOutput(t *testing.T) {
