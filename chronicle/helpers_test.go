@@ -53,8 +53,8 @@ type seen struct {
 	Checksum  uint32
 }
 
-func see(m chronicle.Message) seen {
-	return seen{m.Index, m.UnixMilli, len(m.Data), crc32.ChecksumIEEE(m.Data)}
+func see(r *chronicle.Reader, m chronicle.Message) seen {
+	return seen{m.Index, r.TimeOf(m.Index).UnixMilli(), len(m.Data), crc32.ChecksumIEEE(m.Data)}
 }
 
 // listing is what Java's own tailer read from a queue.
@@ -99,7 +99,7 @@ func readAll(r *chronicle.Reader) (all []seen, _ error) {
 		if err != nil {
 			return all, err
 		}
-		all = append(all, see(msg))
+		all = append(all, see(r, msg))
 	}
 	return all, nil
 }
@@ -148,7 +148,7 @@ func requireSameAsJava(t *testing.T, dir string) {
 			r.MoveTo(index)
 			msg, _, err := r.TryNext()
 			require.NoError(t, err)
-			require.Equal(t, got[i], see(msg))
+			require.Equal(t, got[i], see(r, msg))
 		}
 	}
 
@@ -159,7 +159,7 @@ func requireSameAsJava(t *testing.T, dir string) {
 		var back []seen
 		for msg, err := range r.Backward() {
 			require.NoError(t, err)
-			back = append(back, see(msg))
+			back = append(back, see(r, msg))
 		}
 		slices.Reverse(back)
 		require.Equal(t, got[:count], back)

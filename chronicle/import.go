@@ -211,7 +211,7 @@ func (im *importer) copyBatch() error {
 	after := im.progress.extended(run{first, r.next, copyFirst, copyFirst + count}, skipped)
 	after.lastChecksum = lastChecksum
 	im.value = after.append(im.value[:0])
-	if _, _, err := im.appender.AppendPackedAt(time.UnixMilli(r.millis), im.batch, appender.Checkpoint{Name: im.Name, Value: im.value}); err != nil {
+	if _, _, err := im.appender.AppendPackedAt(r.TimeOf(first), im.batch, appender.Checkpoint{Name: im.Name, Value: im.value}); err != nil {
 		return err
 	}
 	im.progress = after

@@ -85,7 +85,7 @@ func readTailers(dir string) (tailers []Tailer, err error) {
 				return m.damage(offset, "a record of %d bytes runs past the end of the file", w&lengthMask)
 			}
 			s := scanner{rest: m.Mem[offset+wordSize : end]}
-			if key, value := s.next(), s.next(); w&wordMetadata == 0 && (key.kind != tokenName || value.kind != tokenInt) {
+			if key, value := s.nextValue(), s.nextValue(); w&wordMetadata == 0 && (key.kind != tokenName || value.kind != tokenInt) {
 				return m.damage(offset, "a record is not a key and a number")
 			} else if name, ok := bytes.CutPrefix(key.body, []byte("index.")); ok {
 				tailers = append(tailers, Tailer{string(name), uint64(value.integer)})

@@ -114,7 +114,7 @@ func TestInteropFollowsALiveWriterAcrossRolls(t *testing.T) {
 	var got []seen
 	msg, err := r.Next(ctx)
 	for ; err == nil; msg, err = r.Next(ctx) {
-		got = append(got, see(msg))
+		got = append(got, see(r, msg))
 	}
 	require.Equal(t, context.Canceled, err)
 	require.Equal(t, context.Canceled, context.Cause(ctx))

@@ -92,7 +92,7 @@ func (w *jsonWriter) block(wire []byte, depth int) bool {
 }
 
 // item writes a bare value, or a name and its value.
-func (w *jsonWriter) item(s *scanner, t token, depth int) bool {
+func (w *jsonWriter) item(s *scanner, t *token, depth int) bool {
 	start := len(w.out)
 	switch t.kind {
 	case tokenName:
@@ -131,6 +131,17 @@ func (w *jsonWriter) item(s *scanner, t token, depth int) bool {
 
 // repeats reports whether two of the items have the same name.
 func (w *jsonWriter) repeats(items []item) bool {
+	// Most names differ in their length or their last letter, and that is much quicker to see.
+	var seen [4]uint64
+	alike := false
+	for _, it := range items {
+		hash := uint8(it.value-it.start)*29 + w.out[it.value-3]
+		alike = alike || seen[hash/64]>>(hash%64)&1 != 0
+		seen[hash/64] |= 1 << (hash % 64)
+	}
+	if !alike {
+		return false
+	}
 	w.names = w.names[:0]
 	for _, it := range items {
 		w.names = append(w.names, w.out[it.start:it.value])
@@ -156,7 +167,7 @@ func (w *jsonWriter) wrapEach(items []item) {
 	w.out = append(w.out, old...)
 }
 
-func (w *jsonWriter) value(s *scanner, t token, depth int) bool {
+func (w *jsonWriter) value(s *scanner, t *token, depth int) bool {
 	if w.tooDeep = w.tooDeep || depth > MaxWireDepth; w.tooDeep {
 		return false
 	}
@@ -203,11 +214,9 @@ func (w *jsonWriter) value(s *scanner, t token, depth int) bool {
 // nested writes the contents of a nested block. Objects may write anything there, so what is not wire stays bytes.
 func (w *jsonWriter) nested(wire []byte, depth int) {
 	s := scanner{rest: wire}
-	if t := s.next(); t.kind == tokenBytes || t.kind == tokenLongs || t.kind == tokenHistory {
-		if s.next().kind == tokenEnd { // the block is only a wrapper
-			w.value(&s, t, depth)
-			return
-		}
+	if t := s.next(); len(s.rest) == 0 && (t.kind == tokenBytes || t.kind == tokenLongs || t.kind == tokenHistory) {
+		w.value(&s, t, depth) // the block is only a wrapper
+		return
 	}
 	if start := len(w.out); !w.block(wire, depth) && !w.tooDeep {
 		w.out = w.out[:start]
@@ -266,6 +275,10 @@ func (w *jsonWriter) float(f float64) {
 
 // name writes a name, which has one byte for each character. One with a control character is taken for raw bytes.
 func (w *jsonWriter) name(latin1 []byte) (ok bool) {
+	if !slices.ContainsFunc(latin1, func(c byte) bool { return c < '0' || c > 'z' || c == '\\' }) { // nothing to escape
+		w.out = append(append(append(w.out, '"'), latin1...), '"')
+		return true
+	}
 	w.text = w.text[:0]
 	for _, c := range latin1 {
 		if c < ' ' {

@@ -11,18 +11,13 @@ import (
 	"github.com/chronq/chronq/queue"
 )
 
-// Message is one message of a Chronicle queue.
+// Message is one message of a Chronicle queue. It has no time; [Reader.TimeOf] gives the start of its cycle.
 type Message struct {
 	// Index is Chronicle's own, which Java's tailers report too.
 	Index uint64
 	// Data points into the read-only mapping of the file. It is valid until the reader's next call or Close.
 	Data []byte
-	// UnixMilli is the start of the message's cycle. Chronicle keeps no finer time.
-	UnixMilli int64
 }
-
-// Time returns the start of the message's cycle.
-func (m Message) Time() time.Time { return time.UnixMilli(m.UnixMilli) }
 
 // Reader is a place in a Chronicle queue. It is for one goroutine at a time.
 type Reader struct {
@@ -31,7 +26,6 @@ type Reader struct {
 	closed bool
 
 	file    *cycleFile // nil until the file that holds next, or a later one, has a message
-	millis  int64      // the start of its cycle
 	ahead   []extent   // messages that were scanned and have yet to be returned; the first has the index next
 	at      place      // behind them
 	scratch []extent
@@ -49,6 +43,19 @@ func Open(dir string) (*Reader, error) {
 
 // RollCycle returns how the queue divides time into files.
 func (r *Reader) RollCycle() RollCycle { return r.dir.roll }
+
+// TimeOf returns the start of the cycle that an index belongs to.
+func (r *Reader) TimeOf(index uint64) time.Time {
+	cycle, _ := r.dir.roll.split(index)
+	return time.UnixMilli(r.dir.roll.startMillis(cycle))
+}
+
+// IndexAt returns the lowest index of the cycle that holds the given time.
+func (r *Reader) IndexAt(t time.Time) uint64 {
+	c := &r.dir.roll
+	cycle := max(t.UnixMilli()-c.Epoch.UnixMilli(), 0) / c.Length.Milliseconds()
+	return c.index(min(uint64(cycle), 1<<(64-c.shift)-1), 0)
+}
 
 // Close unmaps the queue.
 func (r *Reader) Close() error {
@@ -94,7 +101,7 @@ func (r *Reader) TryNext() (Message, bool, error) {
 	e := r.ahead[0]
 	r.ahead = r.ahead[1:]
 	r.next++
-	return Message{r.next - 1, r.file.Mem[e.start:e.end:e.end], r.millis}, true, nil
+	return Message{r.next - 1, r.file.Mem[e.start:e.end:e.end]}, true, nil
 }
 
 // Next returns the next message, and waits for one until ctx ends. Java's writers wake nobody,
@@ -158,7 +165,7 @@ func (r *Reader) readAhead() error {
 			return err
 		}
 		r.MoveTo(max(r.next, later.first))
-		r.file, r.millis, r.at = later, r.dir.roll.startMillis(later.cycle), later.start
+		r.file, r.at = later, later.start
 	}
 	return queue.ErrClosed
 }
@@ -189,7 +196,7 @@ func (r *Reader) Backward() iter.Seq2[Message, error] {
 			if err != nil {
 				yield(Message{}, err)
 			}
-			if f == nil || !f.backward(next-f.first, r.dir.roll.startMillis(f.cycle), yield) {
+			if f == nil || !f.backward(next-f.first, yield) {
 				return
 			}
 			next = f.first
@@ -199,7 +206,7 @@ func (r *Reader) Backward() iter.Seq2[Message, error] {
 
 // backward yields the file's messages with a number below next, newest first, and closes the file.
 // It reports whether to go on. Records lead only forward, so it gathers the messages from one index entry at a time.
-func (f *cycleFile) backward(next uint64, millis int64, yield func(Message, error) bool) bool {
+func (f *cycleFile) backward(next uint64, yield func(Message, error) bool) bool {
 	defer f.Close()
 	var gathered, found []extent
 	for next > 0 {
@@ -215,7 +222,7 @@ func (f *cycleFile) backward(next uint64, millis int64, yield func(Message, erro
 			return false
 		}
 		for i, e := range slices.Backward(gathered[:min(next, at.sequence)-first]) {
-			if !yield(Message{f.first + first + uint64(i), f.Mem[e.start:e.end:e.end], millis}, nil) {
+			if !yield(Message{f.first + first + uint64(i), f.Mem[e.start:e.end:e.end]}, nil) {
 				return false
 			}
 		}

@@ -193,7 +193,7 @@ func TestFollowsAWriter(t *testing.T) {
 	msg, err := r.Next(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, "next", string(msg.Data))
-	require.Equal(t, "2024-01-01T00:00:00Z", msg.Time().UTC().Format(time.RFC3339))
+	require.Equal(t, "2024-01-01T00:00:00Z", r.TimeOf(msg.Index).UTC().Format(time.RFC3339))
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()

@@ -144,12 +144,6 @@ func (c *RollCycle) startMillis(cycle uint64) int64 {
 	return c.Epoch.UnixMilli() + int64(cycle)*c.Length.Milliseconds()
 }
 
-// IndexAt returns the lowest index of the cycle that holds the given time.
-func (c *RollCycle) IndexAt(t time.Time) uint64 {
-	cycle := max(t.UnixMilli()-c.Epoch.UnixMilli(), 0) / c.Length.Milliseconds()
-	return c.index(min(uint64(cycle), 1<<(64-c.shift)-1), 0)
-}
-
 func (c *RollCycle) index(cycle, sequence uint64) uint64 { return cycle<<c.shift | sequence }
 
 func (c *RollCycle) split(index uint64) (cycle, sequence uint64) {

@@ -3,6 +3,9 @@ package chronicle
 import (
 	"errors"
 	"math"
+	"slices"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/chronq/chronq/queue"
 )
@@ -45,9 +48,12 @@ func (f *cycleFile) scan(at *place, found []extent) (_ []extent, err error) {
 // walk follows the lengths of the records. One wrong length turns all that follows into rubbish, and shows only
 // later. So when the records do not add up, walk drops every message since the last one that the index confirmed.
 func (f *cycleFile) walk(at place, found []extent) ([]extent, place, error) {
-	written := int(le.Uint64(f.writePosition)) // read first, so that every record up to it is complete
+	written := f.lastWritten() // read first, so that every record up to it is complete
 	confirmed, confirmedCount := at, 0
-	for len(found) < mostScanned {
+	for {
+		if found, at = f.walkQuickly(at, written, found); len(found) == mostScanned {
+			break
+		}
 		w, end := uint32(0), at.offset+wordSize
 		if end <= f.size {
 			w = f.word(at.offset)
@@ -93,6 +99,44 @@ func (f *cycleFile) walk(at place, found []extent) ([]extent, place, error) {
 		at.offset = (end + f.padding) &^ f.padding
 	}
 	return found, at, nil
+}
+
+// walkQuickly is walk for the usual records: messages that are not indexed, and end before the write position.
+func (f *cycleFile) walkQuickly(at place, written int, found []extent) ([]extent, place) {
+	found = slices.Grow(found, mostScanned-len(found))
+	room := found[len(found):][:min(uint64(mostScanned-len(found)), -at.sequence&(f.indexSpacing-1))]
+	n, offset, _ := followLengths(f.Mem[:min(max(written, 0), f.size)], at.offset, f.padding, room)
+	return found[:len(found)+n], place{offset, at.sequence + uint64(n)}
+}
+
+// followLengths fills room with the messages from offset on, and returns their number and the offset behind them.
+// Each length leads to the next, so the processor would wait for one cache miss after the other. The loop therefore
+// also loads a byte further on. It returns their sum, and is not inlined, only so that the compiler keeps those loads.
+//
+//go:noinline
+func followLengths(mem []byte, offset, padding int, room []extent) (n, next int, sum uint) {
+	const lookAhead = 4 << 10
+	for ; n < len(room) && offset >= 0 && offset < len(mem)-lookAhead; n++ {
+		ahead := (*[lookAhead]byte)(mem[offset:])
+		w := le.Uint32(ahead[:])
+		sum += uint(ahead[lookAhead-1])
+		start := offset + wordSize
+		// A word with a flag is above lengthMask, and zero wraps around to be so too.
+		if w-1 >= lengthMask || start+int(w) > len(mem) {
+			break
+		}
+		room[n] = extent{start, start + int(w)}
+		offset = (start + padding + int(w)) &^ padding
+	}
+	return n, offset, sum
+}
+
+// lastWritten returns the write position, and orders later reads behind it.
+func (f *cycleFile) lastWritten() int {
+	if p := unsafe.Pointer(&f.writePosition[0]); uintptr(p)%8 == 0 {
+		return int(atomic.LoadInt64((*int64)(p)))
+	}
+	return int(le.Uint64(f.writePosition)) // Java always aligns it, so nobody is writing this file
 }
 
 // isWritten reports whether the write position promises a record at offset.

@@ -41,99 +41,124 @@ const (
 
 // A scanner splits BinaryWire into tokens. Once it has met something invalid, it returns only invalid tokens.
 type scanner struct {
-	rest []byte
-	bad  bool
+	rest  []byte
+	bad   bool
+	token token
 }
 
-// next returns the next token that is not padding or a comment.
-func (s *scanner) next() token {
+// next returns the next token that is not padding or a comment. It is valid until the next call.
+// It is filled in place because copying a token costs more than decoding it.
+func (s *scanner) next() *token {
 	for len(s.rest) > 0 {
 		code := s.rest[0]
-		s.rest = s.rest[1:]
-		if t := s.decode(code); t.kind == tokenInvalid {
+		s.rest, s.token.body, s.token.integer = s.rest[1:], nil, 0
+		if s.token.kind = s.decode(code); s.token.kind == tokenInvalid {
 			s.fail()
-		} else if t.kind != tokenIgnorable && !s.bad {
-			return t
+		} else if s.token.kind != tokenIgnorable && !s.bad {
+			return &s.token
 		}
 	}
-	if s.bad {
-		return token{}
+	if s.token = (token{kind: tokenEnd}); s.bad {
+		s.token.kind = tokenInvalid
 	}
-	return token{kind: tokenEnd}
+	return &s.token
 }
 
-// decode reads what follows code. The names in the comments are those of Java's BinaryWireCode.
-func (s *scanner) decode(code byte) token {
+// decode reads what follows code into s.token. The names in the comments are those of Java's BinaryWireCode.
+func (s *scanner) decode(code byte) tokenKind {
+	t := &s.token
 	switch {
 	case code < 0x80:
-		return token{kind: tokenSmallInt, integer: int64(code)}
+		t.integer = int64(code)
+		return tokenSmallInt
 	case code >= 0xe0: // STRING_0 to STRING_31
-		return token{kind: tokenString, body: s.take(int64(code - 0xe0))}
+		t.body = s.take(int64(code - 0xe0))
+		return tokenString
 	case code >= 0xc0: // FIELD_NAME0 to FIELD_NAME31
-		return token{kind: tokenName, body: s.take(int64(code - 0xc0))}
+		t.body = s.take(int64(code - 0xc0))
+		return tokenName
 	}
 	switch code {
 	case 0x80, 0x81, 0x82: // BYTES_LENGTH8, 16 and 32
-		return token{kind: tokenBlock, body: s.take(s.unsigned(1 << (code - 0x80)))}
+		t.body = s.take(s.unsigned(1 << (code - 0x80)))
+		return tokenBlock
 	case 0x86: // HISTORY_MESSAGE
 		all := s.rest
 		s.take(12 * s.unsigned(1))
 		s.take(8 * s.unsigned(1))
-		return token{kind: tokenHistory, body: all[:len(all)-len(s.rest)]}
+		t.body = all[:len(all)-len(s.rest)]
+		return tokenHistory
 	case 0x8a: // U8_ARRAY
-		return token{kind: tokenBytes, body: s.take(int64(len(s.rest)))}
+		t.body = s.take(int64(len(s.rest)))
+		return tokenBytes
 	case 0x8d: // I64_ARRAY
 		capacity, used := s.unsigned(8), s.unsigned(8)
 		if capacity < 0 || capacity > math.MaxInt32 {
-			return token{}
+			return tokenInvalid
 		}
-		return token{kind: tokenLongs, body: s.take(8 * capacity), integer: min(max(used, 0), capacity)}
+		t.body = s.take(8 * capacity)
+		t.integer = min(max(used, 0), capacity)
+		return tokenLongs
 	case 0x8e: // PADDING32
-		return token{kind: tokenIgnorable, body: s.take(s.unsigned(4))}
+		t.body = s.take(s.unsigned(4))
+		return tokenIgnorable
 	case 0x8f: // PADDING
-		return token{kind: tokenIgnorable}
+		return tokenIgnorable
 	case 0x90: // FLOAT32
-		return token{kind: tokenFloat, float: float64(math.Float32frombits(uint32(s.unsigned(4))))}
+		t.float = float64(math.Float32frombits(uint32(s.unsigned(4))))
+		return tokenFloat
 	case 0x91: // FLOAT64
-		return token{kind: tokenFloat, float: math.Float64frombits(uint64(s.unsigned(8)))}
+		t.float = math.Float64frombits(uint64(s.unsigned(8)))
+		return tokenFloat
 	case 0x92, 0x94, 0x96: // FLOAT_STOP_2, 4 and 6
-		return token{kind: tokenFloat, float: float64(s.stopBit()) / math.Pow10(int(code-0x90))}
+		t.float = float64(s.stopBit()) / math.Pow10(int(code-0x90))
+		return tokenFloat
 	case 0xa0: // UUID
-		return token{kind: tokenUUID, body: s.take(16)}
+		t.body = s.take(16)
+		return tokenUUID
 	case 0xa1, 0xa2, 0xa3: // UINT8, 16 and 32
-		return token{kind: tokenInt, integer: s.unsigned(1 << (code - 0xa1))}
+		t.integer = s.unsigned(1 << (code - 0xa1))
+		return tokenInt
 	case 0xa4, 0xa5, 0xa6: // INT8, 16 and 32
 		size := int64(1) << (code - 0xa4)
-		return token{kind: tokenInt, integer: s.unsigned(size) << (64 - 8*size) >> (64 - 8*size)}
+		t.integer = s.unsigned(size) << (64 - 8*size) >> (64 - 8*size)
+		return tokenInt
 	case 0xa7, 0xaf: // INT64 and INT64_0x
-		body := s.take(8)
-		return token{kind: tokenInt, body: body, integer: littleEndian(body)}
+		t.body = s.take(8)
+		t.integer = littleEndian(t.body)
+		return tokenInt
 	case 0xa8, 0xa9: // SET_LOW_INT8 and 16
-		return token{kind: tokenInt, integer: s.unsigned(1 << (code - 0xa8))}
+		t.integer = s.unsigned(1 << (code - 0xa8))
+		return tokenInt
 	case 0xb0:
-		return token{kind: tokenFalse}
+		return tokenFalse
 	case 0xb1:
-		return token{kind: tokenTrue}
+		return tokenTrue
 	case 0xbb:
-		return token{kind: tokenNull}
+		return tokenNull
 	case 0xb2, 0xb3, 0xb4, 0xb5, 0xb8, 0xbc: // the four kinds of time, STRING_ANY and TYPE_LITERAL
 		n := s.stopBit()
 		if n == -1 {
-			return token{kind: tokenNull}
+			return tokenNull
 		}
-		return token{kind: tokenString, body: s.take(n)}
+		t.body = s.take(n)
+		return tokenString
 	case 0xb6: // TYPE_PREFIX
-		return token{kind: tokenType, body: s.take(s.stopBit())}
+		t.body = s.take(s.stopBit())
+		return tokenType
 	case 0xb7, 0xb9: // FIELD_NAME_ANY and EVENT_NAME
-		return token{kind: tokenName, body: s.take(s.stopBit())}
+		t.body = s.take(s.stopBit())
+		return tokenName
 	case 0xba: // FIELD_NUMBER
-		return token{kind: tokenNumber, integer: s.stopBit()}
+		t.integer = s.stopBit()
+		return tokenNumber
 	case 0xbd: // EVENT_OBJECT
-		return token{kind: tokenKey}
+		return tokenKey
 	case 0xbe: // COMMENT
-		return token{kind: tokenIgnorable, body: s.take(s.stopBit())}
+		t.body = s.take(s.stopBit())
+		return tokenIgnorable
 	}
-	return token{}
+	return tokenInvalid
 }
 
 func (s *scanner) fail() { s.rest, s.bad = nil, true }
@@ -174,7 +199,7 @@ func (s *scanner) stopBit() int64 {
 func (s *scanner) nextValue() token {
 	for {
 		if t := s.next(); t.kind != tokenType {
-			return t
+			return *t
 		}
 	}
 }

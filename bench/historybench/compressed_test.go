@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -54,22 +55,21 @@ func sampleText(b *testing.B) (text []byte) {
 
 // store is the same text as a zstd file, and as a compressed queue.
 type store struct {
-	text         []byte
-	lines        int
-	zst, dir     string
-	plain, small int64 // the queue's disk space before and after
-	took         time.Duration
+	size, lines    int
+	text, zst, dir string
+	plain, small   int64 // the queue's disk space before and after
+	took           time.Duration
 }
 
 // newStore fills the queue with qdump append, or else with one Append for each line.
-func newStore(b *testing.B, text []byte, qdump string, opts ...appender.Option) store {
-	temp := b.TempDir()
-	s := store{text: text, lines: bytes.Count(text, []byte("\n")), zst: filepath.Join(temp, "text.zst"), dir: filepath.Join(temp, "q")}
-	file := filepath.Join(temp, "text")
-	require.NoError(b, os.WriteFile(file, text, 0o600))
-	require.NoError(b, exec.Command("zstd", "-1", "-q", file).Run())
+// It keeps no text in memory, since a large heap would spare the reader its garbage collections.
+func newStore(b *testing.B, sample []byte, repeats int, qdump string, opts ...appender.Option) store {
+	temp, text := b.TempDir(), bytes.Repeat(sample, repeats)
+	s := store{text: filepath.Join(temp, "text"), size: len(text), lines: bytes.Count(text, []byte("\n")), zst: filepath.Join(temp, "text.zst"), dir: filepath.Join(temp, "q")}
+	require.NoError(b, os.WriteFile(s.text, text, 0o600))
+	require.NoError(b, exec.Command("zstd", "-1", "-q", s.text).Run())
 	if qdump != "" {
-		require.NoError(b, exec.Command(qdump, "append", s.dir, file).Run())
+		require.NoError(b, exec.Command(qdump, "append", s.dir, s.text).Run())
 	} else {
 		a, err := appender.Open(s.dir, opts...)
 		require.NoError(b, err)
@@ -107,10 +107,13 @@ func (s store) bareDecoder(b *testing.B) (decode func(block int), blocks int) {
 	require.NoError(b, err)
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderLowmem(false))
 	require.NoError(b, err)
+	text, err := os.ReadFile(s.text)
+	require.NoError(b, err)
 	var stored [][]byte
-	for block := range slices.Chunk(s.text, blockSize) {
+	for block := range slices.Chunk(text, blockSize) {
 		stored = append(stored, encoder.EncodeAll(block, nil))
 	}
+	debug.FreeOSMemory()
 	buffer := make([]byte, 2*blockSize)
 	return func(block int) {
 		if _, err := decoder.DecodeAll(stored[block], buffer[:0]); err != nil {
@@ -129,7 +132,7 @@ func (s store) raceReading(b *testing.B) {
 		for msg, ok, _ := r.TryNext(); ok; msg, ok, _ = r.TryNext() {
 			size += len(msg.Data) + 1
 		}
-		require.Equal(b, len(s.text), size)
+		require.Equal(b, s.size, size)
 	}), timed(func() {
 		for block := range blocks {
 			decode(block)
@@ -161,11 +164,15 @@ func (s store) raceMoving(b *testing.B) {
 
 func BenchmarkCompressed(b *testing.B) {
 	sample, qdump := sampleText(b), buildQdump(b)
-	text := bytes.Repeat(sample, max(*textMiB<<20/len(sample), 1))
+	repeats := max(*textMiB<<20/len(sample), 1)
 	b.Run("qdump append", func(b *testing.B) {
-		s := newStore(b, text, qdump)
+		s := newStore(b, sample, repeats, qdump)
 		b.Run("size", s.reportSize)
 		b.Run("read", s.raceReading)
+		b.Run("read on one core", func(b *testing.B) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+			s.raceReading(b)
+		})
 		b.Run("move", s.raceMoving)
 		b.Run("search", func(b *testing.B) {
 			out := filepath.Join(b.TempDir(), "out")
@@ -173,14 +180,14 @@ func BenchmarkCompressed(b *testing.B) {
 				return timed(func() {
 					runTo(b, out, exec.Command(args[0], args[1:]...))
 					found, _ := os.ReadFile(out)
-					require.Equal(b, strings.Repeat(needle+"\n", len(text)/len(sample)), string(found))
+					require.Equal(b, strings.Repeat(needle+"\n", repeats), string(found))
 				})
 			}
 			race(b, s.lines, search(qdump, s.dir, "--include", needle), search("zstdgrep", "-F", needle, s.zst))
 		})
 	})
 	b.Run("single appends", func(b *testing.B) {
-		s := newStore(b, text, "")
+		s := newStore(b, sample, repeats, "")
 		b.Run("size", s.reportSize)
 		b.Run("read", s.raceReading)
 		b.Run("move", s.raceMoving)
@@ -189,7 +196,7 @@ func BenchmarkCompressed(b *testing.B) {
 	b.Run("single appends 1 ms apart", func(b *testing.B) {
 		start, elapsed := time.Now(), new(atomic.Int64)
 		clock := func() time.Time { return start.Add(time.Duration(elapsed.Add(rand.Int64N(2e6)))) }
-		b.Run("size", newStore(b, text[:len(text)/len(sample)/8*len(sample)+len(sample)], "", appender.WithClock(clock)).reportSize)
+		b.Run("size", newStore(b, sample, repeats/8+1, "", appender.WithClock(clock)).reportSize)
 	})
 }
 

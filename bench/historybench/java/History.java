@@ -2,6 +2,7 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.util.Arrays;
 import net.openhft.chronicle.bytes.Bytes;
+import net.openhft.chronicle.core.io.BackgroundResourceReleaser;
 import net.openhft.chronicle.queue.*;
 import net.openhft.chronicle.wire.DocumentContext;
 
@@ -15,18 +16,27 @@ public final class History {
             ChronicleReaderMain.main(Arrays.copyOfRange(args, 1, args.length));
             return;
         }
-        try (ChronicleQueue queue = ChronicleQueue.singleBuilder(args[1]).blockSize(1L << 30).build()) {
-            if (args[0].equals("write")) {
+        if (args[0].equals("write")) {
+            try (ChronicleQueue queue = open(args[1])) {
                 write(queue.createAppender(), Integer.parseInt(args[2]));
-                return;
             }
-            BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
-            while (in.readLine() != null) {
-                long start = System.nanoTime();
-                long sum = read(queue);
-                System.out.println((System.nanoTime() - start) + " " + sum);
-            }
+            return;
         }
+        BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
+        while (in.readLine() != null) {
+            long took, sum;
+            try (ChronicleQueue queue = open(args[1])) {
+                long start = System.nanoTime();
+                sum = read(queue);
+                took = System.nanoTime() - start;
+            }
+            BackgroundResourceReleaser.releasePendingResources(); // unmap now, not during the next run
+            System.out.println(took + " " + sum);
+        }
+    }
+
+    private static ChronicleQueue open(String dir) {
+        return ChronicleQueue.singleBuilder(dir).blockSize(1L << 30).build();
     }
 
     private static void write(ExcerptAppender appender, int count) {

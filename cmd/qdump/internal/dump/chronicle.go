@@ -43,16 +43,16 @@ func (j *Job) runChronicle(ctx context.Context) error {
 
 // locate turns the selection into indexes. A message may be from any time in its cycle, so times select whole cycles.
 func (r *chronicleReader) locate(ctx context.Context) (span, error) {
-	j, cycle := r.job, r.RollCycle()
+	j := r.job
 	if j.First != nil {
 		r.first = *j.First
 	}
 	if j.Since != nil {
-		r.first = max(r.first, cycle.IndexAt(*j.Since))
+		r.first = max(r.first, r.IndexAt(*j.Since))
 	}
 	if j.Until != nil {
-		r.lastCall = j.Until.Add(cycle.Length)
-		r.next = min(r.next, cycle.IndexAt(r.lastCall))
+		r.lastCall = j.Until.Add(r.RollCycle().Length)
+		r.next = min(r.next, r.IndexAt(r.lastCall))
 	}
 	// Damage that hides the end must not hide the messages before it, when reading forward.
 	end, bound := uint64(Unbounded), r.next
@@ -109,7 +109,7 @@ func (r *chronicleReader) backward(ctx context.Context, take func(*tailer.Messag
 		case msg.Index < r.first:
 			return errDone
 		}
-		taken = tailer.Message{Index: msg.Index, Data: msg.Data, UnixMilli: msg.UnixMilli}
+		taken = tailer.Message{Index: msg.Index, Data: msg.Data, UnixMilli: r.TimeOf(msg.Index).UnixMilli()}
 		if err := take(&taken); err != nil {
 			return err
 		}
@@ -127,7 +127,7 @@ func (r *chronicleReader) forward(ctx context.Context, p *pipeline) error {
 			msg, err = r.wait(ctx, p)
 		}
 		if err == nil && msg.Index < r.next {
-			err = p.add(&tailer.Message{Index: msg.Index, Data: msg.Data, UnixMilli: msg.UnixMilli})
+			err = p.add(&tailer.Message{Index: msg.Index, Data: msg.Data, UnixMilli: r.TimeOf(msg.Index).UnixMilli()})
 		}
 		if err != nil {
 			return err
