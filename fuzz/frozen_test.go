@@ -64,7 +64,9 @@ func TestAFrozenFileSystemStopsOnlyASinksWorker(t *testing.T) {
 					require.NoError(t, s.Flush(t.Context()))
 					disk.whileFrozen(func() {
 						start := time.Now()
+						// It goes on until messages pile up, which shows that the worker waits.
 						for last := start; time.Since(start) < time.Duration(c.frozen)*time.Millisecond || s.Stall().Pending < 10; last = time.Now() {
+							require.Less(t, time.Since(start), 20*time.Second, "the process stood still, or the worker never waited")
 							time.Sleep(time.Millisecond)
 							runtime.GC()
 							mem, err := unix.Mmap(-1, 0, 1<<20, unix.PROT_READ, unix.MAP_ANON|unix.MAP_PRIVATE) // as a growing heap does
