@@ -318,3 +318,22 @@ func TestTheAppendersLogGoesTheSameWay(t *testing.T) {
 	assert.Regexp(t, "input/output error.* sink=[0-9a-f]{16}", log.String())
 	broken.Store(false)
 }
+
+func TestAFlushSaysThatTheQueueWasMoved(t *testing.T) {
+	for name, opts := range map[string][]Option{"alone": {manualSync}, "shared": {manualSync, WithShared()}} {
+		t.Run(name, func(t *testing.T) {
+			dir := testq.Dir(t)
+			s := openTestSink(t, dir, opts...)
+			_, err := s.Write([]byte("before"))
+			require.NoError(t, err)
+			require.NoError(t, os.Rename(dir, dir+".old"))
+			testq.Write(t, dir, 5)
+			for range 2 { // one for the failed sync, and one for what the new queue lacks
+				require.ErrorContains(t, s.Flush(bg), "moved")
+			}
+			emit(t, s, "after")
+			require.NoError(t, s.Close(bg))
+			assert.Equal(t, []string{"after"}, testq.ReadAll(t, dir)[5:])
+		})
+	}
+}

@@ -72,6 +72,9 @@ func main() {
 			fmt.Fprintf(out, "\t%.1f", median(delays)/1e3)
 		}
 		fmt.Fprintln(out)
+		if c == all[0] {
+			defer fmt.Printf("\nfrom the kill of chronq's holder, just after a burst, to the other writer's next message: %v\n", c.takeover().Round(time.Millisecond))
+		}
 		for _, p := range append(c.writers, c.reader) {
 			check(p.in.Close())
 			check(p.Wait())
@@ -118,6 +121,20 @@ func (c *contender) runRound(counts bool) {
 			c.delays[i] = append(c.delays[i], must(strconv.ParseFloat(field, 64)))
 		}
 	}
+}
+
+// takeover kills the first writer, and returns how long the second then needs for a message.
+func (c *contender) takeover() time.Duration {
+	holder, other := c.writers[0], c.writers[1]
+	holder.send("burst", *count)
+	holder.answer()
+	begin := time.Now()
+	check(holder.Process.Kill())
+	_ = holder.Wait() // it reports the kill
+	other.send("burst", 1)
+	other.answer()
+	c.writers = c.writers[1:]
+	return time.Since(begin)
 }
 
 type process struct {

@@ -11,7 +11,7 @@ import (
 // go to cold memory, and sync.Mutex has two of them. The price is that Unlock wakes nobody: one waiter at a time
 // polls, and the others sleep in line behind it. Make one with [NewMutex].
 //
-// With sync.Mutex in its place, Sink.Emit takes about 1.3 times as long for 8 or 256 producers.
+// With sync.Mutex in its place, Sink.Emit takes about 1.17 times as long for 8 producers, and no less for 1 or 256.
 type Mutex struct {
 	state   uint32        // odd while locked; every Lock and Unlock adds one
 	starved atomic.Bool   // the waiter has lost often, so newcomers must get in line

@@ -19,12 +19,13 @@ import (
 type Writer struct {
 	dir     string
 	options []appender.Option
-	end     atomic.Uint64 // the index after the last message appended
+	end     atomic.Uint64 // the index after the last message that the current or last appender took
 	initMu  sync.Mutex
 
 	mu      sync.Mutex
 	current *appender.Appender // nil before the first use and after a failed sync
-	failed  bool               // an appender has failed
+	id      queue.ID           // of the queue that was opened last
+	failure error              // why the last appender ended
 	lost    error              // says what a new appender did not find, until Sync or Close has returned it
 }
 
@@ -40,18 +41,14 @@ func (w *Writer) Open() (*appender.Appender, error) {
 		if err != nil {
 			return nil, err
 		}
-		if kept, end := a.NextIndex(), w.end.Load(); kept < end {
-			w.lost = Lost(delivery.Messages(end - kept))
-			w.end.Store(kept)
+		if kept, end := a.NextIndex(), w.end.Swap(0); end > 0 && a.ID() != w.id {
+			w.lost = fmt.Errorf("sink: the earlier messages are not in the queue that is now at %q: %w", w.dir, w.failure)
+		} else if kept < end {
+			w.lost = fmt.Errorf("sink: %s lost: %w", delivery.Messages(end-kept), w.failure)
 		}
-		w.current = a
+		w.current, w.id = a, a.ID()
 	}
 	return w.current, nil
-}
-
-// Lost returns the error for messages that were appended and that the queue no longer has.
-func Lost(what string) error {
-	return fmt.Errorf("sink: %s lost after a failed sync: %w", what, queue.ErrFailed)
 }
 
 // use calls f with the appender, and drops the appender if the error says that it has failed.
@@ -64,7 +61,7 @@ func (w *Writer) use(f func(*appender.Appender) error) error {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.current == a {
-			w.current, w.failed = nil, true
+			w.current, w.failure = nil, err
 			_ = a.Close() // it can only repeat err
 		}
 	}
@@ -122,7 +119,7 @@ func (w *Writer) takeLost() (err error) {
 
 // Close syncs and closes the queue, if it was ever opened. No other call may be under way.
 func (w *Writer) Close(context.Context) error {
-	if w.current == nil && !w.failed {
+	if w.current == nil && w.failure == nil {
 		return nil
 	}
 	a, err := w.Open() // after a failed sync, it is recovery that makes the tail durable

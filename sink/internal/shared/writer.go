@@ -16,6 +16,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,6 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink/internal/delivery"
-	"github.com/chronq/chronq/sink/internal/queuewriter"
 )
 
 const (
@@ -186,7 +186,7 @@ func (w *Writer) Sync(ctx context.Context) error {
 	answer, err := w.call(ctx, request{requestHeader: requestHeader{Kind: kindSync}})
 	if err == nil && answer.Lost > w.reportedLoss {
 		w.reportedLoss = answer.Lost
-		return queuewriter.Lost("messages were")
+		return fmt.Errorf("sink: messages were lost after a failed sync, or with a queue that was moved: %w", queue.ErrFailed)
 	}
 	return err
 }
