@@ -152,7 +152,8 @@ func TestKillsAmongSharedWriters(t *testing.T) {
 
 func countEpochs(t *testing.T, dir string) int {
 	epochs := map[uint64]bool{}
-	for msg := range testq.Tailer(t, dir).All() {
+	for msg, err := range testq.Tailer(t, dir).All() {
+		require.NoError(t, err)
 		epochs[msg.Epoch] = true
 	}
 	return len(epochs)

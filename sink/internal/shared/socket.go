@@ -95,7 +95,7 @@ func copyAccess(dir, path string) error {
 	if err := unix.Stat(segment, &st); err != nil {
 		return err
 	}
-	mode := uint32(st.Mode) & 0o666
+	mode := uint32(st.Mode) & 0o666 //nolint:unconvert // the field is smaller on macOS
 	if os.Lchown(path, int(st.Uid), int(st.Gid)) != nil && os.Lchown(path, -1, int(st.Gid)) != nil {
 		mode = mode&^0o060 | mode&0o006<<3 // it has another group than the queue, whose members count as anybody
 	}
