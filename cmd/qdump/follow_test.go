@@ -177,6 +177,20 @@ func TestFollowWaitsForMissingFilesAndPicksUpNewOnes(t *testing.T) {
 	assert.Equal(t, "ok\n", appendPage(t, a.process, "/healthz"))
 }
 
+func TestFollowDoesNotRepeatALogThatLostItsEnd(t *testing.T) {
+	a := newAgent(t)
+	file := filepath.Join(a.logs, "app.log")
+	require.NoError(t, os.WriteFile(file, []byte(numbered(0, 20_000)), 0o600))
+	a.follow("app.log", "--with-path")
+	waitForMessages(t, a.queue, 20_000)
+	a.stop()
+	require.NoError(t, os.WriteFile(file, []byte(numbered(0, 15_000)+numbered(30_000, 36_000)), 0o600))
+	a.follow("app.log", "--with-path")
+	waitFor(t, "the last line is stored", func() bool { return strings.Contains(run(t, "", a.queue, "-n", "1"), "35999") })
+	assert.Equal(t, "26000\n", run(t, "", a.queue, "--count"))
+	waitForText(t, &a.stderr, "app.log has lost its last 65,000 bytes")
+}
+
 func TestFollowSkipsZerosAtTheStart(t *testing.T) {
 	a := newAgent(t)
 	a.shell(`dd if=/dev/null of=app.log bs=1048576 seek=200; printf 'one\ntwo\n' >>app.log`)

@@ -2,14 +2,15 @@
 // It stores each line once, through restarts, kills and power cuts.
 //
 // A followed path, and the files that rotation has moved away from it, are a family. Each file of a
-// family is a logFile, which has a checkpoint in the queue. The checkpoint is appended together with
-// the file's messages. It says where the next message starts, and holds a fingerprint of the content.
+// family is a logFile, which has checkpoints in the queue. They are appended together with
+// the file's messages, say where the next message starts, and hold a fingerprint of the content.
 // A file is known by that fingerprint: its inode only says where to look first.
 //
 // One goroutine does all the work, in two steps that alternate:
 //
-//   - A scan lists the directories (listing.go), finds each known file again, wherever it was renamed,
-//     copied or compressed to (identify.go), and adds the files that are new (admit.go).
+//   - A scan (scan.go) lists the directories (listing.go), and finds each known file again: under a new name
+//     by its inode (identify.go), or in a copy that may be compressed (copies.go). Then it decides which of
+//     the other files are new (plan.go), and adds those (admit.go).
 //   - A turn reads the files of one family, oldest first (read.go).
 //
 // Scans repeat at an interval, which works on every file system. On Linux, inotify brings them and the turns forward.
@@ -19,6 +20,7 @@ package follow
 import (
 	"context"
 	"fmt"
+	"iter"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -34,9 +36,9 @@ const (
 	// The interval between scans grows with the number of names, so that an idle follower takes a fixed small share of a core.
 	scanEvery, scanTimePerFile, scanTimePerName = 100 * time.Millisecond, 2 * time.Millisecond, 100 * time.Microsecond
 	// gather is the pause after reading all there was. Without it, each line of a busy log would be a batch of its own.
-	gather = 5 * time.Millisecond
+	gather = 10 * time.Millisecond
 	// maxFiles leaves some of a queue's checkpoints to others.
-	maxFiles = 60_000
+	maxFiles = 30_000
 	// spareDescriptors are left to the appender and to the metrics server.
 	spareDescriptors = 96
 )
@@ -65,6 +67,10 @@ type Follower struct {
 	openFiles, maxOpenFiles int
 	// quietTime is how long a rotated file gets for late lines, if its writer may still have it open.
 	quietTime time.Duration
+
+	// These two are for the search after a power cut. Tests replace them.
+	messagesSince func(time.Time) iter.Seq[[]byte]
+	bootTime      int64
 
 	nextScan, earliestScan time.Time
 	scanned                bool
@@ -96,6 +102,7 @@ type family struct {
 // checkpoints of the queue in queueDir, and hands its messages to the job's writer.
 func New(job *ingest.Job, queueDir string, paths []string, start Start, saved []queue.Checkpoint) (*Follower, error) {
 	f := &Follower{job: job, families: map[string]*family{}, buf: make([]byte, ingest.ChunkBytes), quietTime: 8 * time.Second}
+	f.messagesSince, f.bootTime = f.readQueue, bootTime()
 	var err error
 	if f.queueDir, err = filepath.Abs(queueDir); err != nil {
 		return nil, err
@@ -119,7 +126,7 @@ func New(job *ingest.Job, queueDir string, paths []string, start Start, saved []
 func (f *Follower) Run(ctx context.Context) error {
 	f.watcher = newWatcher()
 	defer f.close()
-	if err := f.publish(nil); err != nil { // the checkpoints that Start overrules
+	if err := f.publishRemovals(); err != nil { // the checkpoints that Start overrules
 		return err
 	}
 	timer := time.NewTimer(0)
@@ -153,7 +160,7 @@ func (f *Follower) step(ctx context.Context) (wakeAt time.Time, hasRead bool, er
 		}
 		// However many events ask for scans, those take at most a fifth of the time.
 		now := time.Now()
-		f.earliestScan = now.Add(min(max(gather, 4*now.Sub(began)), interval))
+		f.earliestScan = now.Add(min(max(gather/2, 4*now.Sub(began)), interval))
 		if f.nextScan.Before(now) {
 			f.nextScan = f.earliestScan
 		} else {
@@ -179,7 +186,7 @@ func (f *Follower) step(ctx context.Context) (wakeAt time.Time, hasRead bool, er
 			wakeAt = earlier(wakeAt, fam.wakeAt)
 		}
 	}
-	return earlier(wakeAt, f.nextScan), hasRead, f.save(changed)
+	return earlier(wakeAt, f.nextScan), hasRead, f.save(slices.DeleteFunc(changed, func(l *logFile) bool { return !l.changed }))
 }
 
 func earlier(a, b time.Time) time.Time {

@@ -148,7 +148,7 @@ func TestAFileThatWasRenamedBetweenTwoCommandLinesIsReadOnce(t *testing.T) {
 	r.write("b.log", "two\n")
 	r.patterns = []string{"b.log"}
 	r.expect("one|two")
-	assert.Len(t, r.checkpoints(), 2)
+	assert.Len(t, r.checkpoints(), 3, "one for the pattern, and two for the file")
 }
 
 func TestALateWriterFinishesItsLineInTheOldFile(t *testing.T) {
@@ -379,7 +379,7 @@ func TestWhereToBegin(t *testing.T) {
 	r.from = Beginning
 	r.remove("b.log")
 	r.expect("half|new file|seen|old|half|skipped|seen")
-	assert.Len(t, r.checkpoints(), 2)
+	assert.Len(t, r.checkpoints(), 3, "one for the pattern, and two for the file")
 }
 
 func TestCheckpointsDoNotPileUp(t *testing.T) {
@@ -395,7 +395,7 @@ func TestCheckpointsDoNotPileUp(t *testing.T) {
 		}
 		time.Sleep(20 * time.Millisecond) // lets the file system's clock move on
 		r.write("app.log", "last\n")
-		r.until("few are left", func() bool { return len(r.stored()) > 60 && len(r.checkpoints()) <= len(r.patterns)+2+keepRotated })
+		r.until("few are left", func() bool { return len(r.stored()) > 60 && len(r.checkpoints()) <= len(r.patterns)+2*(2+keepRotated) })
 		pause()
 		rotations["compress"](r, "app.log")
 		r.write("app.log", "end\n")
@@ -420,6 +420,54 @@ func TestMoreFilesThanDescriptors(t *testing.T) {
 	}
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(r.stored()))), 60)
 	assert.Len(t, r.stored(), 60)
+}
+
+func TestAPowerCutTakesTheEndOfTheLogButNotOfTheQueue(t *testing.T) {
+	for name, c := range map[string]struct {
+		left, after string
+		rebooted    bool
+		want        string
+	}{
+		"new lines follow":           {"first\n more\nsecond\n", "new\n", true, "|new"},
+		"zeros follow":               {"first\n more\n", "\x00\x00\x00new\n", true, "|new"},
+		"the cut is inside a line":   {"first\n more\nsec", "new\n", true, "|secnew"},
+		"nothing is left":            {"", "new\n", true, "|new"},
+		"truncated without a reboot": {"first\n", "new\n", false, "|first|new"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "app.log", "other.log")
+			r.prepare = joinIndented(time.Millisecond)
+			r.write("app.log", "first\n more\n")
+			r.expect("first\n more")
+			r.write("other.log", "other\n")
+			r.expect("first\n more|other")
+			r.write("app.log", "second\nthird\n")
+			const before = "first\n more|other|second|third"
+			r.expect(before)
+			r.kill()
+			time.Sleep(20 * time.Millisecond) // lets the file system's clock move on
+			require.NoError(t, os.Truncate(r.path("app.log"), int64(len(c.left))))
+			r.write("app.log", c.after)
+			if r.start(); c.rebooted {
+				r.follower.bootTime = time.Now().UnixNano()
+			}
+			r.expect(before + c.want)
+			r.kill()
+			r.write("app.log", "last\n")
+			r.expect(before + c.want + "|last")
+		})
+	}
+}
+
+func TestTheFirstAnchorStaysAMinuteBehind(t *testing.T) {
+	f, l, start := &Follower{job: &ingest.Job{}}, &logFile{family: &family{}}, time.Now()
+	for _, c := range []struct{ second, wantOffset int64 }{{0, 0}, {50, 0}, {70, 0}, {120, 0}, {140, 70}, {300, 300}} {
+		f.startAt(l, ingest.Place{Offset: c.second}) // the log grows by a byte a second
+		now := start.Add(time.Duration(c.second) * time.Second)
+		l.moveAnchors(now)
+		l.modified = now.UnixNano()
+		assert.Equal(t, c.wantOffset, l.anchors[0].offset, "second %d", c.second)
+	}
 }
 
 // A power cut takes back the last batches, and their checkpoints with them.

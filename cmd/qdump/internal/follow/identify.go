@@ -1,88 +1,12 @@
 package follow
 
 import (
-	"errors"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
-const (
-	// compareWhole is the size up to which a file is compared in full at the start, even if it has its old inode.
-	compareWhole = 1 << 20
-	// clockSlack allows for a write that was under way while a file was copied.
-	clockSlack = int64(50 * time.Millisecond)
-)
-
-// scan brings the families up to date with the directories, and returns the time until the next scan.
-func (f *Follower) scan() (time.Duration, error) {
-	ls := f.list()
-	f.watcher.watchDirs(ls.dirs)
-	known := f.findByInode(ls)
-	var plans []*plan
-	for fam, m := range ls.families {
-		if p := f.planFamily(fam, m, ls, known); p != nil {
-			plans = append(plans, p)
-		}
-		for _, e := range m.entries {
-			if f.openFiles > f.maxOpenFiles-len(plans) {
-				e.close()
-			}
-		}
-	}
-	// A file that a listing missed would count as gone, or be read out of turn. So nothing is admitted unless a second listing agrees.
-	var err error
-	if len(plans) > 0 {
-		again := f.list()
-		for _, p := range plans {
-			if ls.families[p.family].sameNames(again.families[p.family]) {
-				err = errors.Join(err, f.admit(p))
-			} else {
-				f.scanSoon()
-			}
-		}
-	}
-	for fam, m := range ls.families {
-		for _, e := range m.entries {
-			e.close()
-		}
-		f.tidy(fam, m)
-	}
-	if !f.scanned {
-		f.forgetUnfollowed(ls)
-	}
-	f.scanned = true
-	interval := scanEvery + time.Duration(ls.files)*scanTimePerFile
-	for _, names := range ls.dirs {
-		interval += time.Duration(len(names)) * scanTimePerName
-	}
-	return interval, err
-}
-
-// isOlderThan allows for tools that give a compressed file the time of the original in whole seconds.
-func (e *entry) isOlderThan(t int64) bool {
-	if e.stat.modified%int64(time.Second) == 0 {
-		t -= t % int64(time.Second)
-	}
-	return e.stat.modified < t
-}
-
-func (e *entry) open() (err error) {
-	if e.file == nil {
-		e.file, err = openListed(e.path, e.stat.id)
-	}
-	return err
-}
-
-func (e *entry) close() {
-	if e.file != nil {
-		e.file.Close()
-		e.file = nil
-	}
-}
+// compareWhole is the size up to which a file is compared in full at the start, even if it has its old inode.
+const compareWhole = 1 << 20
 
 // findByInode gives each known file the name that leads to its inode, if the content there is still its own.
 // It returns the files that are accounted for.
@@ -230,7 +154,7 @@ func (f *Follower) attach(l *logFile, fam *family, e *entry) {
 	if l.gone || l.inode != int64(e.stat.id.inode) {
 		l.gone, l.changed = false, true
 	}
-	l.path, l.inode, e.claimed = e.path, int64(e.stat.id.inode), true
+	l.path, l.inode, l.unseen, e.claimed = e.path, int64(e.stat.id.inode), false, true
 	if l.file == nil || e.file != nil { // otherwise l has a later stat than the listing
 		l.setStat(e.stat)
 	}
@@ -242,122 +166,4 @@ func (f *Follower) attach(l *logFile, fam *family, e *entry) {
 	}
 	fam.due = fam.due || l.changed || l.unread() > 0 || l.needsFingerprint(l.stat) || l.role != live && l.file != nil
 	f.spareDescriptor(l)
-}
-
-// findByContent looks for a copy of a file that was truncated or deleted, among entries that are oldest first.
-// It fails if one of them cannot be read, or not yet.
-func (f *Follower) findByContent(l *logFile, entries []*entry) (failure error) {
-	var short *entry
-	var shortPrint fingerprint
-	for _, e := range entries {
-		if e.claimed || e.stat.size == 0 || e.role != live && e.isOlderThan(l.notBefore) {
-			continue
-		}
-		got, like, err := f.compareEntry(l, e)
-		switch {
-		case err != nil:
-			failure = err
-		case like == continues:
-			f.adopt(l, e, got)
-			return nil
-		case like == shorter && e.role != live && got.length() > 0 && l.isEarlierCopy(e):
-			short, shortPrint = e, got
-		}
-	}
-	if short == nil || errors.Is(failure, errMoved) || errors.Is(failure, io.ErrUnexpectedEOF) {
-		return failure
-	}
-	f.adopt(l, short, shortPrint)
-	return nil
-}
-
-func (f *Follower) compareEntry(l *logFile, e *entry) (fingerprint, likeness, error) {
-	if err := e.open(); err != nil {
-		return fingerprint{}, different, err
-	}
-	if l.file != nil { // a deleted file may hold more than has been read, and a copy must have that too
-		rest, err := content(l.file, l.fingerprint.end)
-		if err == nil {
-			_, err = io.Copy(&l.fingerprint, rest)
-			rest.Close()
-		}
-		if stat, statErr := statFile(l.file); err == nil && statErr == nil {
-			l.modified = stat.modified
-		}
-	}
-	return compareFile(&l.fingerprint, e.file)
-}
-
-// isEarlierCopy decides about an entry that begins like l but ends sooner. It is either a copy that was
-// made before l's last lines were written, or a later file that begins alike.
-func (l *logFile) isEarlierCopy(e *entry) bool {
-	if l.file != nil && !isCompressed(l.path) {
-		isCopy, _ := isCopyOf(e.file, l.file)
-		return isCopy
-	}
-	return e.stat.id == l.copyID || e.stat.modified <= l.modified+clockSlack
-}
-
-// adopt goes on with l in a copy, which has the fingerprint got.
-func (f *Follower) adopt(l *logFile, e *entry, got fingerprint) {
-	if e.claimed = true; l.file != nil && e.role != live {
-		l.copyID = e.stat.id // a writer may still add to the deleted original
-		return
-	}
-	if got.end < l.position {
-		// The parser holds nothing that the copy could complete. The writer's failure, if any, comes again with the next message.
-		_ = l.parser.End()
-		place := l.parser.Place()
-		place.Offset = got.end
-		l.knownSize -= l.position - got.end
-		f.startAt(l, place)
-	}
-	l.fingerprint, l.compressedSize, l.changed, l.lastActive = got, 0, true, time.Now()
-	if l.finished && isCompressed(e.path) && e.stat.modified <= l.modified {
-		l.compressedSize, l.modified = e.stat.size, e.stat.modified // nothing can have been added, so it need not be decompressed again
-	}
-	f.attach(l, l.family, e)
-}
-
-// lookalikes returns the files beside a family that are named after it in no known way, such as app.log.bak.gz.
-func (f *Follower) lookalikes(fam *family, m *members, ls *listing, known map[fileID]bool) (entries []*entry) {
-	for _, e := range ls.allFiles(m.dirs[0]) {
-		if strings.HasPrefix(e.path, fam.path) && !known[e.stat.id] && f.families[e.path] == nil &&
-			!slices.ContainsFunc(m.entries, func(listed *entry) bool { return listed.path == e.path }) {
-			entries = append(entries, e)
-		}
-	}
-	return entries
-}
-
-// forgetUnfollowed drops the checkpoints of paths that only earlier runs followed, once none of their files is left.
-func (f *Follower) forgetUnfollowed(ls *listing) {
-	exists := map[string]bool{}
-	listed := map[string]bool{}
-	for _, fam := range f.families {
-		if fam.pattern != nil {
-			continue
-		}
-		if dir := filepath.Dir(fam.path); !listed[dir] {
-			ls.readDir(dir)
-			listed[dir] = true
-			for _, name := range ls.dirs[dir] {
-				for o := range originals(name) {
-					exists[filepath.Join(dir, o.name)] = true
-				}
-			}
-		}
-		if _, err := os.Lstat(fam.path); errors.Is(err, os.ErrNotExist) && !exists[fam.path] {
-			f.dropFamily(fam)
-		}
-	}
-}
-
-func (f *Follower) dropFamily(fam *family) {
-	for _, l := range slices.Clone(fam.logs) {
-		f.forget(l)
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.families, fam.path)
 }

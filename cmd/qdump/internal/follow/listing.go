@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 var errNotRegular = errors.New("not a regular file")
@@ -220,4 +221,26 @@ func (f *Follower) concerns(path string) bool {
 	return slices.ContainsFunc(f.patterns, func(p *pattern) bool {
 		return p.matches(path) || p.isGlob && p.root != filepath.Dir(p.path) || filepath.Ext(path) == filepath.Ext(p.path)
 	})
+}
+
+// isOlderThan allows for tools that give a compressed file the time of the original in whole seconds.
+func (e *entry) isOlderThan(t int64) bool {
+	if e.stat.modified%int64(time.Second) == 0 {
+		t -= t % int64(time.Second)
+	}
+	return e.stat.modified < t
+}
+
+func (e *entry) open() (err error) {
+	if e.file == nil {
+		e.file, err = openListed(e.path, e.stat.id)
+	}
+	return err
+}
+
+func (e *entry) close() {
+	if e.file != nil {
+		e.file.Close()
+		e.file = nil
+	}
 }

@@ -12,11 +12,11 @@ import (
 // logFile is one file's content and how far it has been read. It stays the same logFile when the
 // content moves to another name, or into a copy.
 type logFile struct {
-	family         *family
-	checkpointName string
-	parser         *ingest.Parser
+	family *family
+	key    string // in the names of its checkpoints
+	parser *ingest.Parser
 
-	// The checkpoint holds these, and the parser's place. Times are in Unix nanoseconds.
+	// The checkpoints hold these, and the parser's place. Times are in Unix nanoseconds.
 	fingerprint    fingerprint // reaches at least to position
 	inode, born    int64
 	since          int64 // the files that followed this one at the path were written at or after this time
@@ -24,13 +24,16 @@ type logFile struct {
 	modified       int64 // the file's time when its last bytes were read
 	knownSize      int64 // the most that the file was seen to hold
 	compressedSize int64 // the size at which a compressed file was last read to its end, or 0
-	finished       bool  // it was rotated, and is read to its end
-	gone           bool  // it was not found again, and that has been reported
-	ignored        bool  // it was rotated before the first run; it is known only so that it is never taken for new
-	truncated      bool  // it left the path by a truncation, so the next file keeps its encoding
-	ownName        bool  // a pattern matched it under a rotated name, which its messages carry as their path
+	anchors        [2]anchor
+	finished       bool // it was rotated, and is read to its end
+	gone           bool // it was not found again, and that has been reported
+	ignored        bool // it was rotated before the first run; it is known only so that it is never taken for new
+	truncated      bool // it left the path by a truncation, so the next file keeps its encoding
+	ownName        bool // a pattern matched it under a rotated name, which its messages carry as their path
 
-	saved, changed bool // it has a checkpoint; that is out of date
+	unseen  bool   // it comes from a checkpoint, and this run has not found it yet
+	saved   []byte // the value of the checkpoint that seldom changes; nil until it has one
+	changed bool   // its checkpoints are out of date
 
 	path     string // where the last scan found it
 	role     role
@@ -59,7 +62,7 @@ func (f *Follower) add(fam *family, l *logFile, place ingest.Place) {
 func (f *Follower) startAt(l *logFile, place ingest.Place) {
 	place.Offset = max(place.Offset, l.fingerprint.start)
 	p := f.job.NewParser(l.family.shown, place)
-	p.SkipZeros, p.Checkpoint = true, l.checkpoint
+	p.SkipZeros, p.Checkpoints = true, l.checkpoints
 	// To stop at a bad line would be to stop there again after every restart.
 	var lastNote time.Time
 	p.Skip = func(bad *ingest.InputError) {
@@ -89,8 +92,8 @@ func (f *Follower) forget(l *logFile) {
 	l.parser.Close()
 	l.family.logs = slices.DeleteFunc(l.family.logs, func(other *logFile) bool { return other == l })
 	f.logs--
-	if l.changed = false; l.saved {
-		f.removed = append(f.removed, l.checkpointName)
+	if l.changed = false; l.saved != nil {
+		f.removeFile(l.key)
 	}
 }
 

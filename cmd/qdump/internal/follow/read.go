@@ -71,8 +71,10 @@ func (f *Follower) read(l *logFile) error {
 		if known := l.fingerprint.end - l.position; known < int64(len(data)) {
 			l.fingerprint.extend(data[known:])
 		}
+		now := time.Now()
+		l.moveAnchors(now)
 		l.position += int64(len(data))
-		l.modified, l.lastActive, l.finished = l.stat.modified, time.Now(), false
+		l.modified, l.lastActive, l.finished = l.stat.modified, now, false
 		if err := l.parser.Feed(data); err != nil {
 			return err
 		}

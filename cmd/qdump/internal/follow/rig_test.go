@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -117,7 +118,12 @@ func (r *rig) start() {
 	f, err := New(job, r.path("queue"), paths, r.from, r.checkpoints())
 	require.NoError(r.t, err)
 	f.watcher, f.quietTime = &watcher{done: make(chan struct{})}, 300*time.Millisecond
-	require.NoError(r.t, f.publish(nil))
+	f.messagesSince = func(time.Time) iter.Seq[[]byte] {
+		return func(yield func([]byte) bool) {
+			_ = slices.ContainsFunc(r.stored(), func(msg string) bool { return !yield([]byte(msg)) })
+		}
+	}
+	require.NoError(r.t, f.publishRemovals())
 	r.follower = f
 }
 

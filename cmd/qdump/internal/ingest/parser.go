@@ -28,8 +28,8 @@ type Place struct {
 type Parser struct {
 	Name      string
 	SkipZeros bool // leave out zero bytes at the start of text
-	// Checkpoint, if set, returns the checkpoint that describes Place. Each batch carries the one for its last message.
-	Checkpoint func() appender.Checkpoint
+	// Checkpoints, if set, returns the changes that record Place. Each batch carries those for its last message.
+	Checkpoints func() []appender.Checkpoint
 	// Skip, if set, is told of each bad line, and the parser goes on. Otherwise a bad line is an error.
 	Skip func(*InputError)
 
@@ -126,8 +126,8 @@ func (p *Parser) update(parse func() error) error {
 	return p.job.Writer.update(func() error {
 		before := p.place
 		err := parse()
-		if p.place != before && p.Checkpoint != nil {
-			p.job.Writer.set(p.Checkpoint())
+		if p.place != before && p.Checkpoints != nil {
+			p.job.Writer.set(p.Checkpoints())
 		}
 		return err
 	})
@@ -303,8 +303,8 @@ func (p *Parser) advance(offset int64) {
 }
 
 func (p *Parser) closeBatch() {
-	if p.Checkpoint != nil {
-		p.job.Writer.set(p.Checkpoint())
+	if p.Checkpoints != nil {
+		p.job.Writer.set(p.Checkpoints())
 	}
 	p.job.Writer.closeBatch()
 }

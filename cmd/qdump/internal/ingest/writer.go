@@ -118,9 +118,7 @@ func (w *Writer) Blocked() <-chan struct{} {
 // Change publishes changes of checkpoints together, after all the messages so far.
 func (w *Writer) Change(changes ...appender.Checkpoint) error {
 	return w.update(func() error {
-		for _, c := range changes {
-			w.set(c)
-		}
+		w.set(changes)
 		return nil
 	})
 }
@@ -162,9 +160,11 @@ func (w *Writer) add(msg []byte, at time.Time) (full bool, err error) {
 	return w.open.count == w.MaxCount || len(msg) >= w.MaxBytes, nil
 }
 
-// set makes a change part of the open batch, in place of any earlier one of the same name.
-func (w *Writer) set(c appender.Checkpoint) {
-	w.open.changes = append(slices.DeleteFunc(w.open.changes, func(old appender.Checkpoint) bool { return old.Name == c.Name }), c)
+// set makes changes part of the open batch, in place of any earlier ones of the same names.
+func (w *Writer) set(changes []appender.Checkpoint) {
+	for _, c := range changes {
+		w.open.changes = append(slices.DeleteFunc(w.open.changes, func(old appender.Checkpoint) bool { return old.Name == c.Name }), c)
+	}
 }
 
 func (w *Writer) closeBatch() {

@@ -1,0 +1,188 @@
+package follow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/chronq/chronq/cmd/qdump/internal/ingest"
+)
+
+// plan is what a scan wants to change in a family: the missing files are gone, and these are new.
+type plan struct {
+	family   *family
+	members  *members
+	arrivals []arrival // oldest first
+}
+
+// arrival is a file that is new to a family.
+type arrival struct {
+	*entry
+	fingerprint fingerprint
+	place       ingest.Place
+	born        int64
+	truncated   bool
+	skipped     bool  // all that it holds now stays unread
+	err         error // why it cannot be read
+}
+
+// planFamily decides about the entries that no inode accounts for. It returns nil if there is nothing to admit, or not yet.
+func (f *Follower) planFamily(fam *family, m *members, ls *listing, known map[fileID]bool) *plan {
+	for _, e := range slices.Backward(m.entries) {
+		// While a file is being compressed it is there twice. So is a file with two links.
+		plain, compressed := ingest.CutCompression(e.path)
+		hasTwin := compressed && slices.ContainsFunc(m.entries, func(twin *entry) bool { return twin.path == plain && twin.role != live })
+		e.claimed = e.claimed || hasTwin || known[e.stat.id]
+		known[e.stat.id] = known[e.stat.id] || e.matched
+	}
+	if m.unclear() || !f.findCopies(fam, m, ls, known) {
+		return nil
+	}
+	current, liveEntry := fam.newest(), m.live()
+	steady := current != nil && current.role == live && current.fingerprint.length() > 0
+	if steady && f.hasMovedToCopy(current, m) {
+		f.scanSoon()
+		return nil
+	}
+	p := &plan{family: fam, members: m}
+	var last []arrival
+	// The live file comes first here. If it is copied and truncated in the meantime, admit then notices.
+	if liveEntry != nil && (!liveEntry.claimed || current != nil && current.role == live && current.needsFingerprint(liveEntry.stat)) {
+		a := f.examine(liveEntry, fam.firstTime && fam.pattern.skipExisting)
+		if m.err = a.err; a.err == nil && (!liveEntry.claimed || a.fingerprint.length() > 0) {
+			last = []arrival{a}
+		} else if a.err == nil {
+			current.emptyAt = liveEntry.stat
+		}
+	}
+	if !f.planRotated(p, steady) {
+		return nil
+	}
+	if p.arrivals = append(p.arrivals, last...); len(p.arrivals) > 0 || slices.ContainsFunc(fam.logs, (*logFile).isMissing) {
+		return p
+	}
+	fam.firstTime, fam.waitingSince = fam.firstTime && m.err != nil && liveEntry != nil, time.Time{}
+	if steady {
+		// No rotation has happened up to now, so no file that is beside the live one now can be its successor.
+		since := m.sinceAfterAll()
+		if since > max(current.since, liveEntry.stat.modified) {
+			current.changed, fam.due = true, true
+		}
+		current.since = since
+	}
+	return nil
+}
+
+// sinceAfterAll returns a time that no later write to the live file can precede, and that the unknown files beside it do.
+func (m *members) sinceAfterAll() (since int64) {
+	for _, e := range m.entries {
+		if e.role == live {
+			since = max(since, e.stat.modified)
+		} else if !e.claimed && e.stat.modified <= time.Now().UnixNano() {
+			since = max(since, e.stat.modified+1)
+		}
+	}
+	return since
+}
+
+// wait reports whether to put off a family's changes, which it does for at most limit.
+func (f *Follower) wait(fam *family, limit time.Duration) bool {
+	if fam.waitingSince.IsZero() {
+		fam.waitingSince = time.Now()
+	}
+	if time.Since(fam.waitingSince) >= limit {
+		return false
+	}
+	f.scanSoon()
+	return true
+}
+
+// planRotated adds the rotated files that were never seen at the path. It reports false if it is too early to tell.
+func (f *Follower) planRotated(p *plan, steady bool) bool {
+	fam, m := p.family, p.members
+	since, current := fam.pattern.since, fam.newest()
+	if current != nil {
+		since = current.since
+	}
+	rotatesToNumbers := slices.ContainsFunc(fam.logs, func(l *logFile) bool { return l.role == numbered && !l.ignored })
+	var unknown []*entry
+	for _, e := range m.entries {
+		isNewer := !steady && !e.isOlderThan(since) && (e.role == rotated || rotatesToNumbers)
+		if !e.claimed && e.role != live && (e.matched || isNewer && !fam.firstTime || fam.firstTime && !isCompressed(e.path)) {
+			unknown = append(unknown, e)
+		}
+	}
+	for i, e := range unknown {
+		old := fam.firstTime && !e.matched
+		if old && i < len(unknown)-keepRotated {
+			continue
+		}
+		a := f.examine(e, old || fam.firstTime && fam.pattern.skipExisting)
+		if a.err == nil && i == len(unknown)-1 {
+			if e.isCopy, a.err = f.isCopyOfLive(e, p); e.isCopy {
+				continue
+			}
+		}
+		switch {
+		case errors.Is(a.err, errMoved):
+			f.scanSoon()
+			return false
+		case a.err != nil && old:
+		case e.matched && errors.Is(a.err, fs.ErrPermission):
+			m.err = cmp.Or(m.err, fmt.Errorf("%s: %s", fam.pattern.show(e.path), reason(a.err)))
+		case a.err != nil && time.Since(time.Unix(0, e.stat.modified)) < f.quietTime && f.wait(fam, f.quietTime):
+			return false // it may be half written, or not have its permissions yet
+		default:
+			p.arrivals = append(p.arrivals, a)
+		}
+	}
+	return true
+}
+
+// isCopyOfLive reports whether e is a copy of a live file that is yet to be truncated.
+func (f *Follower) isCopyOfLive(e *entry, p *plan) (bool, error) {
+	liveEntry, current := p.members.live(), p.family.newest()
+	if liveEntry == nil || current != nil && current.inode != int64(liveEntry.stat.id.inode) || liveEntry.open() != nil {
+		return false, nil // with a new inode at the path, this family rotates by renaming
+	}
+	if born := birthTime(e.file); born != 0 && born < birthTime(liveEntry.file) {
+		return false, nil
+	}
+	if e.stat == p.family.copyOfLive {
+		return true, nil
+	}
+	isCopy, err := isCopyOf(e.file, liveEntry.file)
+	if isCopy && current != nil && current.role == live && current.fingerprint.length() > 0 {
+		p.family.copyOfLive = e.stat
+	}
+	return isCopy, err
+}
+
+// examine takes the first fingerprint of a new file. With skip, reading is to begin at its end.
+func (f *Follower) examine(e *entry, skip bool) (a arrival) {
+	if a = (arrival{entry: e, skipped: skip, err: e.open()}); a.err != nil {
+		return a
+	}
+	a.born = birthTime(e.file)
+	if a.fingerprint, a.err = fingerprintStart(e.file, f.job.Format.IsText()); a.err != nil || !skip || a.fingerprint.length() == 0 {
+		return a
+	}
+	if !isCompressed(e.path) {
+		a.place, a.err = f.job.PlaceAtEnd(e.file, e.stat.size)
+		start := max(a.fingerprint.start, a.place.Offset-headBytes)
+		a.fingerprint = fingerprint{start: start, end: start}
+	}
+	rest, err := content(e.file, a.fingerprint.end)
+	if err == nil {
+		_, err = io.Copy(&a.fingerprint, rest)
+		rest.Close()
+	}
+	if a.err = cmp.Or(a.err, err); isCompressed(e.path) {
+		a.place = ingest.Place{Offset: a.fingerprint.end, Begun: true}
+	}
+	return a
+}

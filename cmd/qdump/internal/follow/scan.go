@@ -1,0 +1,138 @@
+package follow
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// keepRotated is how many finished files of a family keep their checkpoints. Older ones are told from new ones by their time.
+const keepRotated = 4
+
+// scan brings the families up to date with the directories, and returns the time until the next scan.
+func (f *Follower) scan() (time.Duration, error) {
+	ls := f.list()
+	f.watcher.watchDirs(ls.dirs)
+	known := f.findByInode(ls)
+	var plans []*plan
+	for fam, m := range ls.families {
+		if p := f.planFamily(fam, m, ls, known); p != nil {
+			plans = append(plans, p)
+		}
+		for _, e := range m.entries {
+			if f.openFiles > f.maxOpenFiles-len(plans) {
+				e.close()
+			}
+		}
+	}
+	// A file that a listing missed would count as gone, or be read out of turn. So nothing is admitted unless a second listing agrees.
+	var err error
+	if len(plans) > 0 {
+		again := f.list()
+		for _, p := range plans {
+			if ls.families[p.family].sameNames(again.families[p.family]) {
+				err = errors.Join(err, f.admit(p))
+			} else {
+				f.scanSoon()
+			}
+		}
+	}
+	for fam, m := range ls.families {
+		for _, e := range m.entries {
+			e.close()
+		}
+		f.tidy(fam, m)
+	}
+	if !f.scanned {
+		f.forgetUnfollowed(ls)
+	}
+	f.scanned = true
+	interval := scanEvery + time.Duration(ls.files)*scanTimePerFile
+	for _, names := range ls.dirs {
+		interval += time.Duration(len(names)) * scanTimePerName
+	}
+	return interval, err
+}
+
+// tidy reports the state of a family's path, and drops the checkpoints that are no longer needed.
+func (f *Follower) tidy(fam *family, m *members) {
+	if errors.Is(m.err, errMoved) {
+		f.scanSoon()
+	} else if !errors.Is(m.err, fs.ErrNotExist) || !fam.pattern.isGlob && !slices.ContainsFunc(fam.logs, (*logFile).isOpen) {
+		f.report(fam, m.err)
+	}
+	fam.readable.Store(m.err == nil)
+	fam.updateLag()
+	// The newest checkpoint says which rotated files are new, so it must be in the queue before an older one goes.
+	if current := fam.newest(); current != nil && current.saved != nil && !current.changed {
+		kept, notBefore := 0, current.notBefore
+		for _, l := range slices.Backward(slices.Clone(fam.logs[:len(fam.logs)-1])) {
+			isMatched := slices.ContainsFunc(m.entries, func(e *entry) bool { return e.matched && e.path == l.path })
+			if kept++; l.gone || kept > keepRotated && (l.finished || l.ignored) && l.file == nil && l.unread() == 0 && !isMatched && l.stat.modified < notBefore {
+				f.forget(l)
+			} else if !isCompressed(l.path) && kept <= keepRotated {
+				notBefore = min(notBefore, l.notBefore)
+			}
+		}
+	}
+	if fam.pattern.isGlob && len(m.entries) == 0 && !m.unclear() && !slices.ContainsFunc(fam.logs, func(l *logFile) bool { return !l.gone }) {
+		if _, err := os.Stat(fam.pattern.root); err == nil { // otherwise its file system may only be unmounted
+			f.dropFamily(fam)
+		}
+	}
+}
+
+// report says once that a path cannot be read, and once that it can again.
+func (f *Follower) report(fam *family, err error) {
+	switch {
+	case err == nil && fam.trouble != "" && f.logs < maxFiles:
+		fam.trouble = ""
+		f.job.Notef("%s can be read now", fam.shown)
+	case err != nil && fam.trouble != reason(err):
+		fam.trouble = reason(err)
+		f.job.Notef("%s: %s; trying again until it can be read", fam.shown, fam.trouble)
+	}
+}
+
+// reason returns an error's text without the path in it.
+func reason(err error) string {
+	if withPath, ok := errors.AsType[*fs.PathError](err); ok {
+		err = withPath.Err
+	}
+	return err.Error()
+}
+
+// forgetUnfollowed drops the checkpoints of paths that only earlier runs followed, once none of their files is left.
+func (f *Follower) forgetUnfollowed(ls *listing) {
+	exists := map[string]bool{}
+	listed := map[string]bool{}
+	for _, fam := range f.families {
+		if fam.pattern != nil {
+			continue
+		}
+		if dir := filepath.Dir(fam.path); !listed[dir] {
+			ls.readDir(dir)
+			listed[dir] = true
+			for _, name := range ls.dirs[dir] {
+				for o := range originals(name) {
+					exists[filepath.Join(dir, o.name)] = true
+				}
+			}
+		}
+		if _, err := os.Lstat(fam.path); errors.Is(err, os.ErrNotExist) && !exists[fam.path] {
+			f.dropFamily(fam)
+		}
+	}
+}
+
+func (f *Follower) dropFamily(fam *family) {
+	for _, l := range slices.Clone(fam.logs) {
+		f.forget(l)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.families, fam.path)
+}
