@@ -117,7 +117,7 @@ func (a *appendCommand) open(options []appender.Option) (err error) {
 
 // read takes the inputs one after another or, with --follow, side by side.
 func (a *appendCommand) read(ctx context.Context, server *metricsServer) error {
-	follower, err := a.newFollower()
+	follower, err := a.newFollower(ctx)
 	if err != nil {
 		return err
 	}
@@ -145,11 +145,11 @@ func (a *appendCommand) read(ctx context.Context, server *metricsServer) error {
 }
 
 // newFollower returns nil if no file is followed.
-func (a *appendCommand) newFollower() (*follow.Follower, error) {
+func (a *appendCommand) newFollower(ctx context.Context) (*follow.Follower, error) {
 	if len(a.inputs.followed) == 0 {
 		return nil, nil
 	}
-	saved, err := a.output.checkpoints()
+	saved, err := a.output.checkpoints(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -205,11 +205,11 @@ func sortInputs(paths []string, following bool) (in appendInputs, err error) {
 			info, err = os.Stat(path)
 		}
 		switch {
-		case err == nil && info.IsDir():
+		case !following && err == nil && info.IsDir():
 			return in, advised(fmt.Errorf("%s is a directory, not a file to read", ingest.DisplayName(path)), "Nothing was appended.")
 		case following && (slices.Contains(in.read, path) || slices.Contains(in.followed, path)):
 			return in, usagef("%s is named twice", ingest.DisplayName(path))
-		case following && (err != nil || info.Mode().IsRegular()):
+		case following && (err != nil || !isStream(path, info)):
 			if path == "-" {
 				path = standardInputPath()
 			}
@@ -227,6 +227,10 @@ func sortInputs(paths []string, following bool) (in appendInputs, err error) {
 		in.size = 0
 	}
 	return in, nil
+}
+
+func isStream(path string, info os.FileInfo) bool {
+	return info.Mode()&(os.ModeNamedPipe|os.ModeDevice) != 0 || path == "-" && !info.Mode().IsRegular()
 }
 
 // standardInputPath names the file that standard input comes from.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ type output interface {
 	// append is an ingest.AppendFunc.
 	append(at time.Time, msgs []byte, changes []appender.Checkpoint) error
 	batchBytes() int
-	checkpoints() ([]queue.Checkpoint, error)
+	checkpoints(context.Context) ([]queue.Checkpoint, error)
 	// err returns a failure that has ended the writing, also while nothing is appended.
 	err() error
 	// pending returns how many appended messages are not in the queue yet, and for how long none has got there.
@@ -64,11 +65,13 @@ func (o *ownOutput) append(at time.Time, msgs []byte, changes []appender.Checkpo
 	return err
 }
 
-func (o *ownOutput) batchBytes() int                          { return o.appender.BatchWindow() }
-func (o *ownOutput) checkpoints() ([]queue.Checkpoint, error) { return o.appender.Checkpoints(), nil }
-func (o *ownOutput) err() error                               { return o.appender.Err() }
-func (o *ownOutput) pending() (uint64, time.Duration)         { return 0, 0 }
-func (o *ownOutput) close(context.Context) error              { return o.appender.Close() }
+func (o *ownOutput) batchBytes() int { return o.appender.BatchWindow() }
+func (o *ownOutput) checkpoints(context.Context) ([]queue.Checkpoint, error) {
+	return o.appender.Checkpoints(), nil
+}
+func (o *ownOutput) err() error                       { return o.appender.Err() }
+func (o *ownOutput) pending() (uint64, time.Duration) { return 0, 0 }
+func (o *ownOutput) close(context.Context) error      { return o.appender.Close() }
 
 // kept looks at the queue, since the failure may be that somebody has taken its files away.
 func (o *ownOutput) kept(appended uint64) string {
@@ -119,9 +122,11 @@ func (o *sharedOutput) append(_ time.Time, msgs []byte, changes []appender.Check
 	return ingest.ErrBusy
 }
 
-// checkpoints flushes first. That waits for the process that has the appender, which may still hold batches of an earlier run.
-func (o *sharedOutput) checkpoints() ([]queue.Checkpoint, error) {
-	if err := o.sink.Flush(context.Background()); err != nil {
+// checkpoints first sends a change that changes nothing, and waits until it is durable. The process that has the
+// appender may be behind, and then still holds batches of a killed run whose checkpoints the queue does not show yet.
+func (o *sharedOutput) checkpoints(ctx context.Context) ([]queue.Checkpoint, error) {
+	err := o.sink.EmitWithCheckpoints(ctx, nil, appender.Checkpoint{Name: "follow-none", Remove: true})
+	if err = cmp.Or(err, o.sink.Flush(ctx)); err != nil && !ingest.IsDiskFull(err) {
 		return nil, err
 	}
 	return queue.Checkpoints(o.dir)

@@ -156,11 +156,12 @@ func TestFollowReadsALateWriterAndThenLetsGoOfItsDeletedFile(t *testing.T) {
 
 func TestFollowWaitsForMissingFilesAndPicksUpNewOnes(t *testing.T) {
 	a := newAgent(t)
-	a.shell(`echo one >a.log`)
-	a.follow("a.log", "b.log", "more/*.log", "--with-path", "--metrics-addr", "127.0.0.1:0")
+	a.shell(`echo one >a.log; mkdir directory`)
+	a.follow("a.log", "b.log", "directory", "more/*.log", "--with-path", "--metrics-addr", "127.0.0.1:0")
 	want := []string{`{"path":"a.log","text":"one"}`, `{"path":"b.log","text":"two"}`, `{"path":"more/c.log","text":"three"}`}
 	a.expect(want[0])
-	assert.Contains(t, a.stderr.String(), "b.log: no such file")
+	waitForText(t, &a.stderr, "b.log: no such file")
+	waitForText(t, &a.stderr, "directory: not a regular file")
 	assert.Regexp(t, `file_readable\{path="b.log",.*\} 0\n`, appendPage(t, a.process, "/metrics"))
 	a.shell(`echo two >b.log`)
 	a.expect(want[:2]...)

@@ -67,7 +67,11 @@ func DecodeTime(line []byte) (time.Time, error) {
 		}
 		text = []byte(value)
 	}
-	t, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(string(text)), " ", "T", 1))
+	spelled := strings.Replace(strings.ToUpper(string(text)), " ", "T", 1)
+	t, err := time.Parse(time.RFC3339Nano, spelled)
+	if err != nil {
+		t, err = time.Parse("2006-01-02T15:04:05Z0700", spelled) // as strftime writes a zone
+	}
 	if err != nil {
 		return t, fmt.Errorf("the time %.40q is not written like 2027-01-31T14:05:00.123Z, with a zone", text)
 	}

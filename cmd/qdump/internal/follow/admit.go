@@ -12,16 +12,9 @@ import (
 // admit carries out a plan.
 func (f *Follower) admit(p *plan) error {
 	fam, previous := p.family, p.family.newest()
-	if i := len(p.arrivals) - 1; i >= 0 && p.arrivals[i].role == live && !isCompressed(p.arrivals[i].path) {
-		a := p.arrivals[i]
-		if a.open() != nil {
-			f.scanSoon()
-			return nil
-		}
-		if same, _ := a.fingerprint.endsMatch(a.file); !same {
-			f.scanSoon()
-			return nil
-		}
+	if i := len(p.arrivals) - 1; i >= 0 && p.arrivals[i].wasTruncatedSince() {
+		f.scanSoon()
+		return nil
 	}
 	for _, l := range fam.logs {
 		if l.isMissing() {
@@ -38,11 +31,23 @@ func (f *Follower) admit(p *plan) error {
 		}
 		f.admitFile(p, a)
 	}
-	if i := slices.IndexFunc(fam.logs, func(l *logFile) bool { return l.role == live }); i >= 0 {
-		f.moveLast(fam.logs[i], fam)
+	if l := fam.live(); l != nil {
+		f.moveLast(l, fam)
 	}
 	fam.due, fam.firstTime, fam.waitingSince = true, false, time.Time{}
 	return nil
+}
+
+// wasTruncatedSince reports whether a live file has lost the content that examine saw.
+func (a *arrival) wasTruncatedSince() bool {
+	if a.role != live || isCompressed(a.path) {
+		return false
+	}
+	if a.open() != nil {
+		return true
+	}
+	same, _ := a.fingerprint.endsMatch(a.file)
+	return !same
 }
 
 func (f *Follower) admitFile(p *plan, a arrival) {
@@ -51,10 +56,9 @@ func (f *Follower) admitFile(p *plan, a arrival) {
 		f.report(fam, fmt.Errorf("qdump follows at most %s", humanize.Plural(maxFiles, "file")))
 		return
 	}
-	i := slices.IndexFunc(fam.logs, func(l *logFile) bool { return l.role == live })
 	l := &logFile{key: newFileKey()}
-	if a.role == live && i >= 0 {
-		l = fam.logs[i] // it was empty until now
+	if a.role == live && fam.live() != nil {
+		l = fam.live() // it was empty until now
 		l.fingerprint = a.fingerprint
 		f.startAt(l, a.place)
 	} else {
@@ -65,9 +69,10 @@ func (f *Follower) admitFile(p *plan, a arrival) {
 		f.add(fam, l, a.place)
 	}
 	l.born, l.since, l.modified, l.changed = a.born, a.stat.modified, a.stat.modified, true
-	for _, e := range p.members.entries[:slices.Index(p.members.entries, a.entry)] {
+	for _, e := range slices.Backward(p.members.entries[:slices.Index(p.members.entries, a.entry)]) {
 		if !e.isCopy {
 			l.notBefore = min(e.stat.modified+1, a.stat.modified)
+			break
 		}
 	}
 	if fam.firstTime {

@@ -278,3 +278,13 @@ func (fam *family) newest() *logFile {
 	}
 	return fam.logs[len(fam.logs)-1]
 }
+
+// live returns the file that is at the path, or nil.
+func (fam *family) live() *logFile {
+	for _, l := range slices.Backward(fam.logs) {
+		if l.role == live {
+			return l
+		}
+	}
+	return nil
+}

@@ -136,7 +136,7 @@ func (l *logFile) setStat(stat fileStat) {
 
 // attach records that e has l's content.
 func (f *Follower) attach(l *logFile, fam *family, e *entry) {
-	if l.role, l.number = e.role, e.number; e.role == live || l.family != fam {
+	if l.role, l.number, l.matched = e.role, e.number, e.matched; e.role == live || l.family != fam {
 		newest := fam.newest()
 		if f.moveLast(l, fam); e.role != live && newest != nil {
 			f.moveLast(newest, fam)

@@ -37,6 +37,7 @@ type logFile struct {
 
 	path     string // where the last scan found it
 	role     role
+	matched  bool     // a pattern names that path
 	number   int      // the N of app.log.N, or 0
 	stat     fileStat // the latest
 	verified fileStat // as it was when it last matched the fingerprint

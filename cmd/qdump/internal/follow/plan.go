@@ -25,47 +25,35 @@ type arrival struct {
 	fingerprint fingerprint
 	place       ingest.Place
 	born        int64
-	truncated   bool
+	truncated   bool  // it is a copy that was made before a truncation
 	skipped     bool  // all that it holds now stays unread
 	err         error // why it cannot be read
 }
 
 // planFamily decides about the entries that no inode accounts for. It returns nil if there is nothing to admit, or not yet.
 func (f *Follower) planFamily(fam *family, m *members, ls *listing, known map[fileID]bool) *plan {
-	for _, e := range slices.Backward(m.entries) {
-		// While a file is being compressed it is there twice. So is a file with two links.
-		plain, compressed := ingest.CutCompression(e.path)
-		hasTwin := compressed && slices.ContainsFunc(m.entries, func(twin *entry) bool { return twin.path == plain && twin.role != live })
-		e.claimed = e.claimed || hasTwin || known[e.stat.id]
-		known[e.stat.id] = known[e.stat.id] || e.matched
-	}
+	m.claimDoubles(known)
 	if m.unclear() || !f.findCopies(fam, m, ls, known) {
 		return nil
 	}
 	current, liveEntry := fam.newest(), m.live()
+	// While the file at the path is the one that was read, there has been no rotation.
 	steady := current != nil && current.role == live && current.fingerprint.length() > 0
 	if steady && f.hasMovedToCopy(current, m) {
 		f.scanSoon()
 		return nil
 	}
 	p := &plan{family: fam, members: m}
-	var last []arrival
-	// The live file comes first here. If it is copied and truncated in the meantime, admit then notices.
-	if liveEntry != nil && (!liveEntry.claimed || current != nil && current.role == live && current.needsFingerprint(liveEntry.stat)) {
-		a := f.examine(liveEntry, fam.firstTime && fam.pattern.skipExisting)
-		if m.err = a.err; a.err == nil && (!liveEntry.claimed || a.fingerprint.length() > 0) {
-			last = []arrival{a}
-		} else if a.err == nil {
-			current.emptyAt = liveEntry.stat
-		}
-	}
+	// The live file is examined first. If it is copied and truncated while the others are, admit notices.
+	last := f.planLive(fam, m)
 	if !f.planRotated(p, steady) {
 		return nil
 	}
 	if p.arrivals = append(p.arrivals, last...); len(p.arrivals) > 0 || slices.ContainsFunc(fam.logs, (*logFile).isMissing) {
 		return p
 	}
-	fam.firstTime, fam.waitingSince = fam.firstTime && m.err != nil && liveEntry != nil, time.Time{}
+	fam.firstTime = fam.firstTime && liveEntry != nil && m.err != nil // a file that cannot be read yet was there at the start too
+	fam.waitingSince = time.Time{}
 	if steady {
 		// No rotation has happened up to now, so no file that is beside the live one now can be its successor.
 		since := m.sinceAfterAll()
@@ -75,6 +63,38 @@ func (f *Follower) planFamily(fam *family, m *members, ls *listing, known map[fi
 		current.since = since
 	}
 	return nil
+}
+
+// claimDoubles passes over the second link to a file, and over a compressed file whose original is still there.
+func (m *members) claimDoubles(known map[fileID]bool) {
+	isRotated := map[string]bool{}
+	for _, e := range m.entries {
+		if e.role != live {
+			isRotated[e.path] = true
+		}
+	}
+	for _, e := range slices.Backward(m.entries) {
+		plain, compressed := ingest.CutCompression(e.path)
+		e.claimed = e.claimed || known[e.stat.id] || compressed && isRotated[plain]
+		known[e.stat.id] = known[e.stat.id] || e.matched
+	}
+}
+
+// planLive returns the file at the path if it is new, or if it was empty and has got its first bytes.
+func (f *Follower) planLive(fam *family, m *members) []arrival {
+	current, e := fam.newest(), m.live()
+	if e == nil || e.claimed && (current == nil || current.role != live || !current.needsFingerprint(e.stat)) {
+		return nil
+	}
+	a := f.examine(e, fam.firstTime && fam.pattern.skipExisting)
+	if m.err = a.err; a.err != nil {
+		return nil
+	}
+	if e.claimed && a.fingerprint.length() == 0 {
+		current.emptyAt = e.stat
+		return nil
+	}
+	return []arrival{a}
 }
 
 // sinceAfterAll returns a time that no later write to the live file can precede, and that the unknown files beside it do.
@@ -117,6 +137,7 @@ func (f *Follower) planRotated(p *plan, steady bool) bool {
 		}
 	}
 	for i, e := range unknown {
+		// A file that was rotated before the first run is not read. But it may yet be compressed, and must not pass for new then.
 		old := fam.firstTime && !e.matched
 		if old && i < len(unknown)-keepRotated {
 			continue

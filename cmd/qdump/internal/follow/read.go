@@ -152,8 +152,8 @@ func (f *Follower) rest(l *logFile, newer []*logFile) error {
 		return true
 	}
 	// The first messages of a new file come after all that is left of the old one.
-	handingOver := slices.ContainsFunc(newer, func(n *logFile) bool { return n.unread() > 0 && n.position == n.fingerprint.start })
-	if l.parser.InBlock() && (handingOver || hasPassed(f.job.Multiline.Timeout)) {
+	isAboutToStart := func(n *logFile) bool { return n.unread() > 0 && n.position == n.fingerprint.start }
+	if l.parser.InBlock() && (slices.ContainsFunc(newer, isAboutToStart) || hasPassed(f.job.Multiline.Timeout)) {
 		if err := l.parser.EndBlock(); err != nil {
 			return err
 		}

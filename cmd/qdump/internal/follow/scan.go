@@ -66,21 +66,30 @@ func (f *Follower) tidy(fam *family, m *members) {
 	}
 	fam.readable.Store(m.err == nil)
 	fam.updateLag()
-	// The newest checkpoint says which rotated files are new, so it must be in the queue before an older one goes.
-	if current := fam.newest(); current != nil && current.saved != nil && !current.changed {
-		kept, notBefore := 0, current.notBefore
-		for _, l := range slices.Backward(slices.Clone(fam.logs[:len(fam.logs)-1])) {
-			isMatched := slices.ContainsFunc(m.entries, func(e *entry) bool { return e.matched && e.path == l.path })
-			if kept++; l.gone || kept > keepRotated && (l.finished || l.ignored) && l.file == nil && l.unread() == 0 && !isMatched && l.stat.modified < notBefore {
-				f.forget(l)
-			} else if !isCompressed(l.path) && kept <= keepRotated {
-				notBefore = min(notBefore, l.notBefore)
-			}
-		}
-	}
+	f.forgetOld(fam)
 	if fam.pattern.isGlob && len(m.entries) == 0 && !m.unclear() && !slices.ContainsFunc(fam.logs, func(l *logFile) bool { return !l.gone }) {
 		if _, err := os.Stat(fam.pattern.root); err == nil { // otherwise its file system may only be unmounted
 			f.dropFamily(fam)
+		}
+	}
+}
+
+// forgetOld drops the files that are gone, and the rotated ones that their time alone shows to be old.
+func (f *Follower) forgetOld(fam *family) {
+	// The newest checkpoint says which rotated files are new, so it must be in the queue before an older one goes.
+	current := fam.newest()
+	if current == nil || current.saved == nil || current.changed {
+		return
+	}
+	age, notBefore := 0, current.notBefore
+	for _, l := range slices.Backward(slices.Clone(fam.logs[:len(fam.logs)-1])) {
+		age++
+		isDone := (l.finished || l.ignored) && l.file == nil && l.unread() == 0
+		switch {
+		case l.gone || age > keepRotated && isDone && !l.matched && l.stat.modified < notBefore:
+			f.forget(l)
+		case age <= keepRotated && !isCompressed(l.path):
+			notBefore = min(notBefore, l.notBefore) // the search for its compressed copy will look that far back
 		}
 	}
 }

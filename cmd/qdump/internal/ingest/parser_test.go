@@ -182,7 +182,7 @@ func TestTimestampSpellings(t *testing.T) {
 		"1/31/2027 2:05:00 PM", "[Sun Jan 31 14:05:00 2027]", "Jan  3 14:05:00 host", "Jan 31, 2027 2:05:00 PM", "31-Jan-2027 14:05:00",
 		"[31/Jan/2027:14:05:00 +0000]", "14:05:00.123 [main]", "I0131 14:05:00.123456", "1801404300.123 x", "[   12.345678] usb",
 		"<34>1 2027-01-31T14:05:00Z", "ERROR 2027-01-31 14:05", "[INFO] 2027-01-31", "Jan 3 4:05", "\x1b[38;2;255;255;255m\x1b[1m[CRITICAL] [Sun, September 30, 2027 14:05]", "\x1b[2m14:05:00", "time=2027-01-31T14:05:00Z",
-		"20270131-4:5:0:215|Step", "2027-1-3 4:5:0", "01-31 14:05:00.811  1702 D", "[10.30 16:49:06] chrome", "1/3 4:05:00", "31 Jan 14:05:00", "4:5:0 x",
+		"20270131-4:5:0:215|Step", "2027-1-3 4:5:0", "01-31 14:05:00.811  1702 D", "[10.30 16:49:06] chrome", "1/3 4:05:00", "31 Jan 14:05:00", "4:5:0 x", "27/01/31\u00a014:05",
 		"4711 2027-01-31 14:05:00", "[4711] 2027-01-31T14:05:00Z", "4711:M 31 Jan 2027 14:05:00.123 *", "[4711:4712:0131/140500.123:INFO]", "4711 14:05:00",
 		"web_1  | 2027-01-31 14:05", "web | Jan 31 14:05:00", "pid=4711 2027-01-31 14:05", "4711|2027-01-31 14:05", "[main] INFO 14:05:00", "worker 2027-01-31 14:05",
 		"10.0.0.1 - - [31/Jan/2027:14:05:00 +0000]", "- 1801404300 2027.01.31 R02", `{"time":"2027-01-31T14:05:00Z"}`, "(4711) 01-31 14:05:00", "[4711][14:05:00]",
@@ -193,6 +193,20 @@ func TestTimestampSpellings(t *testing.T) {
 		"at 14:05:00", "ValueError: 2027-01-31 14:05 is too late", "Caused by: 2027-01-31 14:05", "expires on 2027-01-31 14:05", "aa:bb:12:34:56", "12:34:56:78:9a:bc",
 	} {
 		assert.False(t, rule.starts([]byte(line)), line)
+	}
+}
+
+func BenchmarkTimestampRule(b *testing.B) {
+	for name, line := range map[string]string{
+		"start":        "[worker-4711] 2027-01-31 14:05:00 INFO a line of about the usual length, which starts with a tag and a time",
+		"continuation": "java.net.ConnectException: connection to 10.0.0.1:8080 was refused after 3 attempts, so this is given up",
+	} {
+		b.Run(name, func(b *testing.B) {
+			rule, _ := ParseRule("timestamp")
+			for text := []byte(line); b.Loop(); {
+				rule.starts(text)
+			}
+		})
 	}
 }
 

@@ -13,7 +13,9 @@ import (
 type Rule struct {
 	pattern   *regexp.Regexp // nil: by indentation
 	timestamp bool
-	lastStamp []byte
+	// recent holds the starts of some lines that had a timestamp, up to its end.
+	recent [8]string
+	oldest int
 }
 
 // ParseRule reads "indent", "timestamp" or "regex:PATTERN".
@@ -82,17 +84,19 @@ func (r *Rule) starts(line []byte) bool {
 		return !bytes.HasPrefix(line, []byte("Caused by:")) // Java does not indent this part of a trace
 	}
 	// Stamps in one log differ in little but their digits, and comparing is far cheaper than matching.
-	if r.lastStamp != nil && hasPrefixButForDigits(line, r.lastStamp) {
-		return true
+	for _, stamp := range &r.recent {
+		if stamp != "" && hasPrefixButForDigits(line, stamp) {
+			return true
+		}
 	}
 	// The engine's time grows with the whole line, wherever the match fails.
 	head := line[:min(len(line), stampWithin)]
 	if !hasDigits(head, stampDigits) {
 		return false
 	}
-	stamp := r.pattern.Find(head)
+	stamp := r.pattern.Find(bytes.ReplaceAll(head, []byte("\u00a0"), []byte(" ")))
 	if stamp != nil {
-		r.lastStamp = append(r.lastStamp[:0], stamp...)
+		r.recent[r.oldest], r.oldest = string(stamp), (r.oldest+1)%len(r.recent)
 	}
 	return stamp != nil
 }
@@ -106,12 +110,12 @@ func hasDigits(s []byte, n int) bool {
 	return n == 0
 }
 
-func hasPrefixButForDigits(s, prefix []byte) bool {
+func hasPrefixButForDigits(s []byte, prefix string) bool {
 	if len(s) < len(prefix) {
 		return false
 	}
-	for i, b := range prefix {
-		if s[i] != b && (s[i]-'0' > 9 || b-'0' > 9) {
+	for i := range len(prefix) {
+		if b := prefix[i]; s[i] != b && (s[i]-'0' > 9 || b-'0' > 9) {
 			return false
 		}
 	}
