@@ -42,7 +42,7 @@ func advice(err error, dir string) string {
 	case errors.Is(err, queue.ErrNoTailer):
 		return fmt.Sprintf("See the names with 'qdump tailers %s'.", whole)
 	case errors.Is(err, queue.ErrNetworkFS):
-		return "Put the queue on a local disk.\n'qdump forward' carries messages to other hosts."
+		return "Put the queue on a local disk.\n'qdump forward' carries messages to other hosts.\nIf it is local after all, as 9p is under gVisor, add --any-file-system."
 	case errors.Is(err, queue.ErrFailed) && errors.Is(err, fs.ErrNotExist):
 		return "Leave a queue's files where they are while it is written. To delete old messages, use 'qdump trim'."
 	case errors.Is(err, queue.ErrFailed):

@@ -137,7 +137,7 @@ func (l *logFile) isEarlierCopy(e *entry) bool {
 // adopt goes on with l in a copy, which has the fingerprint got.
 func (f *Follower) adopt(l *logFile, e *entry, got fingerprint) {
 	if e.claimed = true; l.file != nil && e.role != live {
-		l.copyID = e.stat.id // a writer may still add to the deleted original
+		l.copyID, l.number = e.stat.id, e.number // a writer may still add to the deleted original
 		return
 	}
 	if got.end < l.position {

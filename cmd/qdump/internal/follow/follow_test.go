@@ -68,6 +68,25 @@ func TestSeveralRotationsPass(t *testing.T) {
 	}
 }
 
+func TestNumbersOrderFilesOfTheSameTime(t *testing.T) {
+	for _, numbers := range []string{"123", "321"} {
+		t.Run(numbers, func(t *testing.T) {
+			r := newRig(t, "app.log")
+			r.write("app.log", "a\n")
+			r.expect("a")
+			for i, line := range []string{"b\n", "c\n", "d\n"} {
+				r.rename("app.log", "app.log."+numbers[i:i+1])
+				r.write("app.log", line)
+			}
+			now := time.Now()
+			for _, name := range []string{"app.log.1", "app.log.2", "app.log.3"} {
+				require.NoError(t, os.Chtimes(r.path(name), now, now))
+			}
+			r.expect("a|b|c|d")
+		})
+	}
+}
+
 func TestFilesThatAreAlikeAreNotConfused(t *testing.T) {
 	banner := strings.Repeat("=", 2*headBytes)
 	for mode, rotate := range rotations {

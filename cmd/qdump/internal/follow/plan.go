@@ -136,6 +136,9 @@ func (f *Follower) planRotated(p *plan, steady bool) bool {
 			unknown = append(unknown, e)
 		}
 	}
+	if current != nil {
+		sortByNumber(unknown, current.number)
+	}
 	for i, e := range unknown {
 		// A file that was rotated before the first run is not read. But it may yet be compressed, and must not pass for new then.
 		old := fam.firstTime && !e.matched
@@ -162,6 +165,15 @@ func (f *Follower) planRotated(p *plan, steady bool) bool {
 		}
 	}
 	return true
+}
+
+// sortByNumber puts files in the order of their numbers, if those all lie on one side of their predecessor's.
+// That is surer than their times, which may be equal, or moved by a late writer.
+func sortByNumber(entries []*entry, predecessor int) {
+	side := func(e *entry) int { return cmp.Compare(e.number, predecessor) }
+	if predecessor > 0 && !slices.ContainsFunc(entries, func(e *entry) bool { return e.number == 0 || side(e) != side(entries[0]) }) {
+		slices.SortStableFunc(entries, func(a, b *entry) int { return side(a) * cmp.Compare(a.number, b.number) })
+	}
 }
 
 // isCopyOfLive reports whether e is a copy of a live file that is yet to be truncated.

@@ -32,8 +32,8 @@ func ParseRule(s string) (Rule, error) {
 	return Rule{}, errors.New("write indent, timestamp, or regex:PATTERN with a pattern that matches the first line of a message")
 }
 
-// A timestamp has at least stampDigits digits, and ends within the first stampWithin bytes of its line.
-const stampDigits, stampWithin = 3, 96
+// A timestamp ends within the first stampWithin bytes of its line.
+const stampWithin = 96
 
 // timestampPattern treats all digits alike, which Rule.starts relies on.
 var timestampPattern = sync.OnceValue(func() *regexp.Regexp {
@@ -91,7 +91,7 @@ func (r *Rule) starts(line []byte) bool {
 	}
 	// The engine's time grows with the whole line, wherever the match fails.
 	head := line[:min(len(line), stampWithin)]
-	if !hasDigits(head, stampDigits) {
+	if !mayHoldStamp(head) {
 		return false
 	}
 	stamp := r.pattern.Find(bytes.ReplaceAll(head, []byte("\u00a0"), []byte(" ")))
@@ -101,13 +101,21 @@ func (r *Rule) starts(line []byte) bool {
 	return stamp != nil
 }
 
-func hasDigits(s []byte, n int) bool {
-	for i := 0; i < len(s) && n > 0; i++ {
-		if s[i]-'0' <= 9 {
-			n--
+// mayHoldStamp spares most lines of a trace the pattern, which takes microseconds. Every timestamp
+// has a clock such as 4:05, the start of a date such as 2027-, or six digits in a row.
+func mayHoldStamp(s []byte) bool {
+	digits, afterHour := 0, false
+	for _, c := range s {
+		if c-'0' <= 9 {
+			digits++
+			continue
 		}
+		if digits >= 6 || digits == 4 && (c == '-' || c == '/' || c == '.') || afterHour && (digits == 1 || digits == 2) {
+			return true
+		}
+		digits, afterHour = 0, digits > 0 && c == ':'
 	}
-	return n == 0
+	return digits >= 6 || afterHour && (digits == 1 || digits == 2)
 }
 
 func hasPrefixButForDigits(s []byte, prefix string) bool {
