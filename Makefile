@@ -1,11 +1,11 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 PLATFORMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
-CORE = ./roll ./internal/layout ./appender ./tailer ./queue
+CORE = ./roll ./internal/layout ./internal/spin ./internal/store ./appender ./tailer ./queue
 FUZZTIME ?= 5m
 ROW ?= append
 
-.PHONY: build demo test test-portable test-race test-arm64 test-faults test-interop fuzz vet lint bench bench-sink bench-forward bench-peers profile dist clean
+.PHONY: build demo test test-portable test-race test-arm64 test-faults test-interop soak fuzz vet lint bench bench-sink bench-forward bench-peers bench-docs profile dist clean
 
 build:
 	$(BUILD) -o bin/qdump ./cmd/qdump
@@ -33,14 +33,18 @@ test-arm64:
 test-faults:
 	go test -tags faults -count 1 -v -run 'Real|NoFreeByte|AFullDiskAtOpen|ReadOnlyMount|OwnImage' ./fuzz
 
-# Installs Mosquitto if it is missing, which needs root and apt. The tests start their own broker on loopback.
+# Real peers on loopback. Needs mosquitto, mosquitto-clients, kcat, a JDK and Maven, which fetches Kafka and Chronicle Queue.
 test-interop:
-	PATH="$$PATH:/usr/sbin"; command -v mosquitto && command -v mosquitto_sub || \
-		{ apt-get update && apt-get install -y mosquitto mosquitto-clients; }
-	PATH="$$PATH:/usr/sbin" go test -tags interop -count 1 ./sink/e2e
+	PATH="$$PATH:/usr/sbin" go -C e2e test -tags interop -count 1 ./...
+	go test -tags interop -count 1 ./chronicle
+
+# Leaves an appender, tailers and a forwarder running on a small disk image. Needs root.
+SOAK ?= 10m
+soak:
+	go test -tags faults -count 1 -v -timeout 0 -run '^TestSoak$$' ./fuzz -soak $(SOAK)
 
 fuzz:
-	set -e; for package in ./fuzz ./sink; do \
+	set -e; for package in $$(go list ./...); do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 30x $$package; \
 		done; \
@@ -71,6 +75,10 @@ bench-forward:
 
 bench-peers:
 	go -C bench run . -contenders all
+
+# Measures the figures of docs/performance.md, and writes its tables and plots. Needs root, to empty the page cache.
+bench-docs:
+	go -C bench run . -contenders all -drop-caches -docs ../docs
 
 # make profile ROW=read, or ROW='forwardbench BenchmarkForwardHTTP'. FLAME= leaves out the flame graph.
 FLAME ?= -flame
