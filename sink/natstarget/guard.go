@@ -60,9 +60,9 @@ func (p *publisher) chooseGuard(subject string) orderGuard {
 		p.nextLookup = time.Now().Add(lookupPause)
 	}
 	t := p.target
-	switch before := t.whySlow[subject]; {
-	case whyNone == before:
-	case whyNone == "":
+	switch whyNone {
+	case t.whySlow[subject]: // it has been logged
+	case "":
 		t.log.Info("publishing many messages at a time again", "subject", subject)
 	default:
 		t.log.Warn("publishing one message at a time, to keep their order", "subject", subject, "reason", whyNone)
