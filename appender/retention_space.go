@@ -36,7 +36,8 @@ func (a *Appender) setUpRetention() {
 
 // segmentSizeFor returns the segment size for a queue that may take the given space: whole pages, and huge ones if it can.
 func segmentSizeFor(space int64) int {
-	size, page := int(min(space/segmentsPerLimit, 1<<30)), layout.MinCapacity
+	const small = 16 << 10 // below this, a segment's head takes much of it
+	size, page := int(min(max(space/segmentsPerLimit, min(space/12, small)), 1<<30)), layout.MinCapacity
 	if size >= sys.HugePage {
 		page = sys.HugePage
 	}

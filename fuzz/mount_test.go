@@ -54,7 +54,7 @@ type mount struct {
 	t     *testing.T
 	point string
 	image string // "" for a tmpfs
-	kind string // of the image
+	kind  string // of the image
 }
 
 func newMount(t *testing.T) *mount {

@@ -12,7 +12,9 @@ import (
 const holeAlign = 64 << 10
 
 // holeStart returns where in the file of the mapped segment s a hole begins.
-func holeStart(s *segment.Segment) int { return (s.FileOffset(s.Start().Offset)/holeAlign + 1) * holeAlign }
+func holeStart(s *segment.Segment) int {
+	return (s.FileOffset(s.Start().Offset)/holeAlign + 1) * holeAlign
+}
 
 // freeBlocks gives back the disk blocks under the frames of the mapped segment s before the offset end, and returns their size.
 // It is the last resort on a full disk: those frames read as damage from then on, so the caller must go on to delete them.

@@ -105,7 +105,7 @@ func (a Access) apply(f *File, mode, ownerNeeds fs.FileMode) error {
 		_ = unix.Fchown(f.fd, -1, int(a.gid))
 	}
 	if a.exactMode && fs.FileMode(st.Mode).Perm() != mode {
-		_ = unix.Fchmod(f.fd, uint32(st.Mode)&unix.S_ISGID|uint32(mode))
+		_ = unix.Fchmod(f.fd, uint32(st.Mode)&unix.S_ISGID|uint32(mode)) //nolint:unconvert // it is narrower on macOS
 	}
 	if st.Uid == a.uid || a.uid == 0 {
 		return nil
