@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -80,6 +81,9 @@ var errDone = errors.New("done")
 
 // Run prints until the selection or ctx ends. Whatever stops it, it first writes all that it has read.
 func (j *Job) Run(ctx context.Context) (err error) {
+	// Each block of a compressed segment is decoded into new memory. With a tiny heap the collector would run every few
+	// blocks, and make a search a third slower. These bytes are never touched, and only make it wait longer.
+	defer runtime.KeepAlive(make([]byte, 12<<20))
 	for _, path := range j.paths() {
 		j.catalogs = append(j.catalogs, fields.NewCatalog(path))
 	}
