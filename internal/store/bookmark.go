@@ -10,7 +10,7 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 )
 
-// Bookmark is the saved position of a named tailer, and the hold on that name.
+// Bookmark is the saved position of a named tailer, and the lock on that name.
 type Bookmark struct {
 	dir      *Dir
 	file     *sys.File
@@ -18,7 +18,7 @@ type Bookmark struct {
 	slot     layout.SavedSlot
 }
 
-// OpenBookmark takes hold of a name in the queue at path. It registers a new name, durably, at the oldest message.
+// OpenBookmark locks a name in the queue at path. It registers a new name, durably, at the oldest message.
 func OpenBookmark(path, name string) (*Bookmark, error) {
 	d, err := OpenQueue(path)
 	if err != nil {
@@ -27,7 +27,7 @@ func OpenBookmark(path, name string) (*Bookmark, error) {
 	return d.OpenBookmark(name, true)
 }
 
-// OpenBookmark takes hold of a name. One that is not registered is an error, unless register is set.
+// OpenBookmark locks a name. One that is not registered is an error, unless register is set.
 func (d *Dir) OpenBookmark(name string, register bool) (*Bookmark, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (d *Dir) OpenBookmark(name string, register bool) (*Bookmark, error) {
 		}
 		f, err = d.register(name)
 	} else if err == nil {
-		if err = spelledSo(lock.Path(), name); err != nil {
+		if err = checkExactName(lock.Path(), name); err != nil {
 			f.Close()
 		}
 	}
@@ -61,7 +61,7 @@ func (d *Dir) OpenBookmark(name string, register bool) (*Bookmark, error) {
 		err = lock.Sync()
 	}
 	if err == nil {
-		if _, b.sequence, err = readSaved(f); IsDamage(err) { // Load reports it, and Save mends it
+		if _, b.sequence, err = readSaved(f); IsDamage(err) { // Load reports it, and Save overwrites it
 			err = nil
 		}
 	}
@@ -128,7 +128,7 @@ func (b *Bookmark) Save(s layout.Saved) error {
 // Sync makes the last Save durable.
 func (b *Bookmark) Sync() error { return b.file.Sync() }
 
-// Set saves, durably, the position that find returns. No trim comes between the two.
+// Set saves, durably, the position that find returns. No trim can run between finding it and saving it.
 func (b *Bookmark) Set(find func() (layout.Saved, error)) error {
 	lock, err := b.dir.lockTailers(true)
 	if err != nil {
@@ -157,7 +157,7 @@ func (b *Bookmark) Remove() error {
 	return lock.Sync()
 }
 
-// Close lets go of the name.
+// Close unlocks the name.
 func (b *Bookmark) Close() error {
 	b.file.Close()
 	return nil

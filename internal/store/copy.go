@@ -9,6 +9,7 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 )
 
+// copyDir copies a directory durably, with all that is in it but unfinished files and the names to skip.
 func copyDir(from, to string, access sys.Access, skip func(name string) bool) error {
 	var names []string
 	err := errors.Join(access.MakeDir(to), sys.List(from, func(name string) { names = append(names, name) }))

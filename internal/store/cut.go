@@ -23,7 +23,8 @@ const (
 // chunkSize is how much putAside reads at a time.
 const chunkSize = 256 << 10
 
-// putAside counts the bytes of a segment from offset on, less the zeros around them, and saves them if it can.
+// putAside copies a segment's bytes from offset on to a file in cut/, without the zeros around them.
+// It adds their number to r even if the disk has no room for the copy.
 func (d *Dir) putAside(name roll.Name, offset int, r *Recovery) {
 	f, err := sys.Open(d.File(name))
 	if err != nil {

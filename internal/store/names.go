@@ -34,8 +34,8 @@ func (d *Dir) savedFile(name string) string {
 	return filepath.Join(d.Path, tailersDir, name+savedSuffix)
 }
 
-// spelledSo checks that the name's file is its own. Where a file system ignores case, two names would share a position.
-func spelledSo(dir, name string) error {
+// checkExactName checks that the name's file has exactly that spelling. Where a file system ignores case, two names would share a position.
+func checkExactName(dir, name string) error {
 	found := false
 	err := sys.List(dir, func(file string) { found = found || file == name+savedSuffix })
 	if err == nil && !found {
@@ -44,7 +44,7 @@ func spelledSo(dir, name string) error {
 	return err
 }
 
-// lockTailers takes the lock that keeps trim and changes to the set of names apart.
+// lockTailers takes the lock that is held to add, move or remove a name, and to delete or replace a segment.
 // Without wait, it returns core.ErrLocked when another has it.
 func (d *Dir) lockTailers(wait bool) (*sys.File, error) {
 	path := filepath.Join(d.Path, tailersDir)
@@ -70,6 +70,7 @@ func (d *Dir) lockTailers(wait bool) (*sys.File, error) {
 	return f, nil
 }
 
+// register creates a name's file, with its position at the oldest message. The caller holds the lock on the tailers.
 func (d *Dir) register(name string) (*sys.File, error) {
 	r, err := d.Seek(Start, &Reader{})
 	if err != nil {
@@ -105,7 +106,7 @@ func (d *Dir) createSaved(name string, s layout.Saved) (*sys.File, error) {
 	return f, nil
 }
 
-// Named is a named tailer as others see it.
+// Named is a named tailer's saved position, as read by somebody who does not hold the name.
 type Named struct {
 	Name string
 	layout.Saved
@@ -127,7 +128,7 @@ func (d *Dir) Tailers(sync bool) ([]Named, error) {
 		var f *sys.File
 		if f, t.Err = sys.Open(d.savedFile(name)); t.Err == nil {
 			if t.Saved, _, t.Err = readSaved(f); t.Err == nil && sync {
-				redirty(f.Path())
+				markDirty(f.Path())
 				t.Err = f.Sync()
 			}
 			f.Close()
@@ -143,9 +144,9 @@ func (d *Dir) Tailers(sync bool) ([]Named, error) {
 	return all, nil
 }
 
-// redirty has the next sync write a saved position even if one has failed before, which leaves its page clean.
+// markDirty makes the next sync write a saved position again, since a failed sync leaves its page marked as clean.
 // It writes only bytes that never change, so the name's holder may be saving. Without the permission or room it does nothing.
-func redirty(path string) {
+func markDirty(path string) {
 	if f, err := sys.OpenWritable(path); err == nil {
 		_ = f.WriteAt([]byte(layout.SavedMagic), 0)
 		f.Close()
