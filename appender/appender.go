@@ -51,7 +51,7 @@ type Appender struct {
 	checkpoints *store.Checkpoints
 	replay      layout.Place // where the checkpoints were last restated; see layout.Mark
 	changes     []byte       // a buffer for encoding changes to checkpoints
-	stage       []byte       // a buffer for building a frame, with WithWriteCalls
+	stage       []byte       // a buffer for building a small batch or, with WithWriteCalls, any frame
 	unsynced    bool         // something was written since the last request for a sync
 	request     *groupcommit.Round
 	closed      bool

@@ -19,6 +19,15 @@ func (w *FrameWriter) Publish(kind Kind, n int) {
 	w.finish(word, sum(seed(w.Salt, w.At.Offset, word), w.begin(n)[summedFrom:]))
 }
 
+// PublishStaged is Publish for a body that lies in buf, where [FrameWriter.Staged] puts it. It writes the mapping with one copy and one store.
+func (w *FrameWriter) PublishStaged(buf []byte, kind Kind, n int) {
+	staged := w.Staged(buf)
+	staged.Publish(kind, n)
+	b := w.Mem[w.At.Offset:]
+	copy(b[4:], buf[4:StagedSize(FrameSize(n))])
+	spin.StoreRelease(word(b, 0), le.Uint32(buf))
+}
+
 // begin writes the index, time and padding of a frame with a body of n bytes, and returns the frame.
 func (w *FrameWriter) begin(n int) []byte {
 	b := w.Mem[w.At.Offset:][:FrameSize(n)]
