@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/queue"
-	"github.com/chronq/chronq/tailer"
 )
 
 const (
@@ -15,7 +14,7 @@ const (
 	batchBytes = 64 << 10
 	batchTime  = 100 * time.Microsecond
 	// clockEvery is the most inputs between two looks at the clock.
-	clockEvery = 32
+	clockEvery = 64
 )
 
 // replay calls the handler for the earlier inputs that the options ask for, and leaves the tailer at the stage's place.
@@ -76,25 +75,24 @@ func (s *stage) process(ctx context.Context) error {
 // fillBatch answers the inputs that are there already, until the batch is full.
 func (s *stage) fillBatch() (caughtUp bool, err error) {
 	var began time.Time
-	for count := 1; len(s.out.batch) < batchBytes; count++ {
-		msg, ok, err := s.in.TryNext()
+	count := 0
+	for msg, err := range s.in.All() {
 		if err != nil {
 			return false, s.passLoss(err)
-		} else if !ok {
-			return true, nil
 		}
-		if count == 1 {
+		if count++; count == 1 {
 			began = time.Now()
 		}
-		if err := s.answer(msg); err != nil {
+		s.out.begin()
+		if err := s.accept(queue.Position{Epoch: msg.Epoch, Index: msg.Index}, s.handle(msg, s.emit)); err != nil {
 			return false, err
 		}
 		// The clock is read after 1, 2, 4, ... inputs, so that a slow handler is noticed at once and a fast one pays little.
-		if (count&(count-1) == 0 || count%clockEvery == 0) && time.Since(began) > batchTime {
-			break
+		if len(s.out.batch) >= batchBytes || (count&(count-1) == 0 || count%clockEvery == 0) && time.Since(began) > batchTime {
+			return false, nil
 		}
 	}
-	return false, nil
+	return true, nil
 }
 
 // answerNext waits for an input, and publishes its outputs without looking for more.
@@ -103,20 +101,21 @@ func (s *stage) answerNext(ctx context.Context) error {
 	if err != nil {
 		return s.passLoss(err)
 	}
-	if err := s.answer(msg); err != nil {
+	s.out.begin()
+	if err := s.accept(queue.Position{Epoch: msg.Epoch, Index: msg.Index}, s.handle(msg, s.emit)); err != nil {
 		return err
 	}
 	return s.out.publish()
 }
 
-func (s *stage) answer(msg tailer.Message) error {
-	s.out.begin()
-	err := s.handle(msg, s.emit)
+// accept accepts the outputs of an input, unless its handler has failed. Its callers
+// call the handler themselves, since one more copy of the Message would cost a tenth of the rate.
+func (s *stage) accept(input queue.Position, err error) error {
 	if err == nil {
-		err = s.out.end(place{msg.Epoch, msg.Index + 1})
+		err = s.out.end(place{input.Epoch, input.Index + 1})
 	}
 	if err != nil {
-		return fmt.Errorf("input %d: %w", msg.Index, err)
+		return fmt.Errorf("input %d: %w", input.Index, err)
 	}
 	return nil
 }

@@ -90,7 +90,7 @@ func (s *stage) open(ctx context.Context) (err error) {
 	if sameDir(s.inDir, s.outDir) {
 		return errors.New("its input and its output are the same queue")
 	}
-	inOpts := append([]tailer.Option{}, s.tailerOptions...)
+	inOpts := append([]tailer.Option{tailer.ZeroCopy()}, s.tailerOptions...)
 	if s.wait {
 		inOpts = append(inOpts, tailer.WaitForQueue(ctx))
 	}
