@@ -74,6 +74,14 @@ func held(t *testing.T, in string) uint64 {
 	return 0
 }
 
+func countFrames(t *testing.T, dir string) (count int) {
+	for _, err := range queue.Frames(dir) {
+		require.NoError(t, err)
+		count++
+	}
+	return count
+}
+
 func awaitOutputs(t *testing.T, out string, count int) {
 	require.Eventually(t, func() bool {
 		info, err := queue.Info(out)
@@ -91,11 +99,7 @@ func TestEachRunGoesOnWhereTheLastEnded(t *testing.T) {
 		require.Equal(t, fannedOut(0, total), append([]string(nil), testq.ReadAll(t, out)...))
 		require.Equal(t, total, held(t, in))
 	}
-	frames := 0
-	for range queue.Frames(out) {
-		frames++
-	}
-	require.Less(t, frames, 10_000, "a stage that is behind publishes batches")
+	require.Less(t, countFrames(t, out), 10_000, "a stage that is behind publishes batches")
 }
 
 func TestAnOutputIsPublishedBeforeTheNextInputComes(t *testing.T) {
@@ -225,11 +229,7 @@ func TestInputsWithoutOutputsTakeNoRoom(t *testing.T) {
 		time.Sleep(200 * time.Microsecond) // so that each is a batch of its own
 		return nil
 	}))
-	frames := 0
-	for range queue.Frames(out) {
-		frames++
-	}
-	require.Less(t, frames, 100)
+	require.Less(t, countFrames(t, out), 100)
 	require.NoError(t, runToEnd(t, in, out, func(tailer.Message, func([]byte)) error { return errHandler }))
 }
 
