@@ -6,6 +6,8 @@ const (
 	// PagerStep is how far a reader may get between two calls of Pager.Reached.
 	PagerStep = sys.HugePage
 
+	// readAheadSize is how much one goroutine reads ahead. Two or three are at work at a time.
+	readAheadSize = 8 << 20
 	// keptFromDisk is how much of what a reader gets from the disk stays in the page cache, so that a small queue is quick to read twice.
 	keptFromDisk = 512 << 20
 	// maxToDrop bounds what the rest of the process, by reading other files, can make a reader drop.
@@ -21,9 +23,11 @@ type Pager struct {
 	segment *Segment
 	mapped  int // the pages below this offset, except the first huge one, are not mapped
 	advised int // huge pages have been asked for up to this offset
+	ahead   int // reading ahead has been started up to this offset
 
 	counting bool
 	diskRead int // what the process had read from disks at the last look
+	cold     int // for how many more bytes the reader counts as behind the page cache
 	toDrop   int // how much more it has read from disks than this reader has dropped
 }
 
@@ -35,7 +39,7 @@ func (p *Pager) Reached(s *Segment, offset int) {
 	}
 	from := p.mapped
 	if s != p.segment {
-		p.advised = 0
+		p.advised, p.ahead = 0, 0
 	}
 	if s != p.segment || offset < from {
 		from = offset
@@ -54,6 +58,7 @@ func (p *Pager) Reached(s *Segment, offset int) {
 		sys.ReadInHugePages(s.Mem, max(offset, p.advised), end)
 		p.advised = end
 	}
+	p.readAhead(s, offset)
 	if drop && s.Mark.Sealed && !s.dropAtClose { // the first and last steps, which the lines below leave out
 		s.dropAtClose = true
 		p.toDrop -= min(s.Size, PagerStep+s.Size%PagerStep)
@@ -68,12 +73,25 @@ func (p *Pager) Reached(s *Segment, offset int) {
 	}
 }
 
+// readAhead starts reading from the disk what a cold reader needs next, so that the disk works while the reader does.
+func (p *Pager) readAhead(s *Segment, offset int) {
+	p.cold = max(p.cold-PagerStep, 0)
+	for p.ahead = max(p.ahead, offset); p.cold > 0 && p.ahead < min(offset+2*readAheadSize, p.advised); {
+		from := p.ahead
+		p.ahead = min(from+readAheadSize, p.advised)
+		go sys.ReadPages(s.Mem, from, p.ahead) // if the segment is closed meanwhile, that call just fails
+	}
+}
+
 // fromDisk reports whether the reader has more from the disk in the page cache than it may keep.
 // The kernel counts reads for the whole process only. But unlike mincore, that count needs no permission to write the file.
 func (p *Pager) fromDisk() bool {
 	read := sys.BytesReadFromDisk()
 	if !p.counting {
 		p.counting, p.diskRead, p.toDrop = true, read, -keptFromDisk
+	}
+	if read > p.diskRead {
+		p.cold = 4 * readAheadSize
 	}
 	p.diskRead, p.toDrop = read, min(p.toDrop+read-p.diskRead, maxToDrop)
 	return p.toDrop > 0

@@ -126,10 +126,10 @@ func (s *Segment) Close() {
 	}
 }
 
-// Leave is Close for a reader that goes on in the next segment. The last Close of a deleted file
-// frees its pages and disk blocks. That takes milliseconds for a large one, so another goroutine does it.
+// Leave is Close for a reader that goes on in the next segment. Unmapping a large file takes hundreds
+// of microseconds, and the last Close of a deleted one milliseconds. So another goroutine does that.
 func (s *Segment) Leave() {
-	if s.shares == 0 && s.Size > PagerStep && s.Deleted() {
+	if s.shares == 0 && s.Size > PagerStep {
 		go s.closeFile()
 	} else {
 		s.Close()

@@ -64,6 +64,9 @@ var unusedFutex uint32
 // ReadInHugePages makes a fault in a part of mem read a whole huge page from the disk, and start on the next one.
 func ReadInHugePages(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_HUGEPAGE) }
 
+// ReadPages takes the page faults of reading a part of mem now, and waits for the disk.
+func ReadPages(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_POPULATE_READ) }
+
 // UnmapPages takes the pages in a part of a file's mapping out of the page table. Touching one maps it again.
 func UnmapPages(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_DONTNEED) }
 

@@ -21,6 +21,9 @@ func FutexSetLowBit(*uint32) error { return errors.ErrUnsupported }
 // ReadInHugePages is advice that only Linux takes.
 func ReadInHugePages([]byte, int, int) {}
 
+// ReadPages leaves reading ahead to the kernel.
+func ReadPages([]byte, int, int) {}
+
 // UnmapPages leaves the pages mapped, since no appender drops them on this system.
 func UnmapPages([]byte, int, int) {}
 
