@@ -38,6 +38,23 @@ func firstError(r *tailer.Tailer, way string) (err error) {
 	return err
 }
 
+// queueOf150 returns a queue whose appender has closed it, or else one as a killed appender leaves it.
+func queueOf150(t *testing.T, closed bool) string {
+	live, dir := t.TempDir(), filepath.Join(t.TempDir(), "q")
+	a := testq.Appender(t, live, small)
+	testq.Fill(t, a, 150)
+	if require.NoError(t, a.Sync()); closed {
+		require.NoError(t, a.Close())
+	}
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	for _, path := range append(testq.Segments(t, live)[:2], filepath.Join(live, "wake")) {
+		b, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), b, 0o600))
+	}
+	return dir
+}
+
 func TestEveryWayToReadNoticesAMovedQueue(t *testing.T) {
 	remove := func(dir string) { require.NoError(t, os.RemoveAll(dir)) }
 	rename := func(dir string) { require.NoError(t, os.Rename(dir, dir+".old")) }
@@ -60,13 +77,7 @@ func TestEveryWayToReadNoticesAMovedQueue(t *testing.T) {
 	defer readers.Wait()
 	for _, c := range cases {
 		for _, closed := range []bool{false, true} {
-			dir := filepath.Join(t.TempDir(), "q")
-			a := testq.Appender(t, dir, small)
-			testq.Fill(t, a, 150)
-			testq.AwaitSpare(t, dir)
-			if closed {
-				require.NoError(t, a.Close())
-			}
+			dir := queueOf150(t, closed)
 			tailers := map[string]*tailer.Tailer{}
 			for _, way := range []string{"TryNext", "short deadlines", "Next"} {
 				tailers[way] = testq.Tailer(t, dir)

@@ -12,7 +12,9 @@ DATA folds<>+32(SB)/8, $0x3da6d0cb // 256 bits
 DATA folds<>+40(SB)/8, $0xba4fc28e
 DATA folds<>+48(SB)/8, $0xf20c0dfe // 128 bits
 DATA folds<>+56(SB)/8, $0x493c7d27
-GLOBL folds<>(SB), RODATA|NOPTR, $64
+DATA folds<>+64(SB)/8, $0xdcb17aa4 // 2048 bits
+DATA folds<>+72(SB)/8, $0xb9e02b86
+GLOBL folds<>(SB), RODATA|NOPTR, $80
 
 // FOLD moves acc on by the distance whose factors are in k, and adds data.
 #define FOLD(k, acc, data, tmp) \
@@ -20,6 +22,12 @@ GLOBL folds<>(SB), RODATA|NOPTR, $64
 	VPCLMULQDQ $0x11, k, acc, acc \
 	VPXOR      data, tmp, tmp     \
 	VPXOR      tmp, acc, acc
+
+// FOLD64 is FOLD for 64-byte registers.
+#define FOLD64(k, acc, data, tmp) \
+	VPCLMULQDQ $0x00, k, acc, tmp   \
+	VPCLMULQDQ $0x11, k, acc, acc   \
+	VPTERNLOGD $0x96, data, tmp, acc
 
 // func fold(seed uint32, b []byte, copyTo *byte) uint32
 TEXT ·fold(SB), NOSPLIT, $0-44
@@ -30,7 +38,11 @@ TEXT ·fold(SB), NOSPLIT, $0-44
 	NOTL           AX
 	VMOVD          AX, X10
 	VBROADCASTI128 folds<>+0(SB), Y8
-	XORL           DX, DX
+	XORL           DX, DX // how many bytes are done
+	CMPQ           CX, $1024
+	JB             load
+	CMPB           ·canFold64(SB), $0
+	JNE            wide
 
 load:
 	VMOVDQU    0(SI), Y4
@@ -60,6 +72,8 @@ sum:
 next:
 	ADDQ $128, SI
 	ADDQ $128, DX
+
+more:
 	CMPQ DX, CX
 	JB   load
 
@@ -87,3 +101,58 @@ first:
 	VMOVDQA Y6, Y2
 	VMOVDQA Y7, Y3
 	JMP     next
+
+	// With AVX-512 it takes 256 bytes at a time, and then leaves Y0 to Y3 as the loop above would have.
+wide:
+	VBROADCASTI32X4 folds<>+64(SB), Z11
+	LEAQ            -256(CX), BX
+
+wideLoad:
+	VMOVDQU64  0(SI), Z4
+	VMOVDQU64  64(SI), Z5
+	VMOVDQU64  128(SI), Z6
+	VMOVDQU64  192(SI), Z7
+	PREFETCHT0 4096(SI)
+	PREFETCHT0 4160(SI)
+	PREFETCHT0 4224(SI)
+	PREFETCHT0 4288(SI)
+	TESTQ      DI, DI
+	JZ         wideSum
+	PREFETCHT0 2048(DI)
+	PREFETCHT0 2112(DI)
+	PREFETCHT0 2176(DI)
+	PREFETCHT0 2240(DI)
+	VMOVDQU64  Z4, 0(DI)
+	VMOVDQU64  Z5, 64(DI)
+	VMOVDQU64  Z6, 128(DI)
+	VMOVDQU64  Z7, 192(DI)
+	ADDQ       $256, DI
+
+wideSum:
+	TESTQ DX, DX
+	JZ    wideFirst
+	FOLD64(Z11, Z0, Z4, Z9)
+	FOLD64(Z11, Z1, Z5, Z9)
+	FOLD64(Z11, Z2, Z6, Z9)
+	FOLD64(Z11, Z3, Z7, Z9)
+
+wideNext:
+	ADDQ $256, SI
+	ADDQ $256, DX
+	CMPQ DX, BX
+	JBE  wideLoad
+
+	VBROADCASTI32X4 folds<>+0(SB), Z11
+	FOLD64(Z11, Z0, Z2, Z9)
+	FOLD64(Z11, Z1, Z3, Z9)
+	VMOVDQA         Y1, Y2
+	VEXTRACTI64X4   $1, Z1, Y3
+	VEXTRACTI64X4   $1, Z0, Y1
+	JMP             more
+
+wideFirst:
+	VPXORQ    Z10, Z4, Z0
+	VMOVDQA64 Z5, Z1
+	VMOVDQA64 Z6, Z2
+	VMOVDQA64 Z7, Z3
+	JMP       wideNext

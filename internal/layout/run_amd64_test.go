@@ -3,6 +3,8 @@
 package layout
 
 import (
+	"fmt"
+	"hash/crc32"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,4 +31,33 @@ func TestTakeUsesTheAssembly(t *testing.T) {
 
 	run, at = Run{Header: &h, Batch: []byte("\x01\x00\x00\x00a\x00\x00\x00\x00")}, Place{Index: 2}
 	require.Equal(t, 2, takeTuned(&run, &at, make([]Message, count)))
+}
+
+func TestFoldMatchesTheLibraryAtBothWidths(t *testing.T) {
+	if !canFold {
+		t.Skip("this processor lacks the instructions")
+	}
+	defer func(old bool) { canFold64 = old }(canFold64)
+	for _, canFold64 = range []bool{canFold64, false} {
+		for n := foldUnit; n <= 20*foldUnit; n += foldUnit {
+			b, copied := randomBytes(n), make([]byte, n+1)
+			want := crc32.Update(uint32(n), castagnoli, b)
+			require.Equal(t, want, fold(uint32(n), b, nil), n)
+			require.Equal(t, want, fold(uint32(n), b, &copied[0]), n)
+			require.Equal(t, append(b, 0), copied, n)
+		}
+	}
+}
+
+func BenchmarkFold(b *testing.B) {
+	defer func(old bool) { canFold64 = old }(canFold64)
+	data := randomBytes(64<<10 + 4)[4:]
+	for _, canFold64 = range []bool{canFold64, false} {
+		b.Run(fmt.Sprintf("avx512=%v", canFold64), func(b *testing.B) {
+			b.SetBytes(int64(len(data)))
+			for b.Loop() {
+				sum(0, data)
+			}
+		})
+	}
 }

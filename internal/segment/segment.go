@@ -41,6 +41,7 @@ type Segment struct {
 	blocks  blocks          // of a compressed segment
 
 	dropAtClose bool // a Pager wants the file out of the page cache
+	dropFrom    int  // from this offset on
 }
 
 // Open reads the header and mark of the open file f, and owns it from then on, also after an error. It does not map it.
@@ -138,7 +139,7 @@ func (s *Segment) Leave() {
 
 func (s *Segment) closeFile() {
 	if s.dropAtClose {
-		s.DropCache(0, s.Capacity)
+		s.DropCache(s.dropFrom, s.Capacity)
 	}
 	s.File.Close()
 }

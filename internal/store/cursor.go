@@ -202,9 +202,13 @@ func (c *Cursor) fillSlowly() (bool, error) {
 		}
 		return false, err
 	}
-	c.pager.Reached(c.reader.Seg, c.reader.At.Offset)
+	s := c.reader.Seg
+	c.pager.Reached(s, c.reader.At.Offset)
 	n, err := c.reader.takeSlowly(c.group[:c.pace.groupSize()])
 	c.setGroup(n)
+	if c.reader.Seg != s {
+		c.pager.Reached(c.reader.Seg, 0)
+	}
 	if n == 0 && err == nil && c.checkDue.Load() {
 		if err = c.reader.checkStillThere(); err == nil {
 			c.checkDue.Store(false)
