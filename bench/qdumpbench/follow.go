@@ -42,7 +42,7 @@ const rsyslogBuffer = 1 << 20
 // followTable prints how fast qdump and rsyslog catch up with 1 and with 1,000 files, and what they cost when idle.
 func (b *bench) followTable() error {
 	const manyFiles, idleFor = 1000, 8 * time.Second
-	each := newSample(b.logs, cmp.Or(b.size, 5e8), math.MaxInt).as(codec.AppendLine)
+	each := newSample(b.logs, cmp.Or(b.size, 3e8), math.MaxInt).as(codec.AppendLine)
 	f := b.newFixture(b.work, each)
 	if err := f.write(f.input); err != nil {
 		return err
@@ -104,7 +104,7 @@ type agent struct {
 	name     string
 	args     []string
 	prepare  func() error
-	caughtUp func() bool
+	caughtUp func(pid int) bool
 	sync     func() error // makes what it has stored durable; nil if it does that when it ends
 	print    command      // prints what it has stored
 }
@@ -112,7 +112,13 @@ type agent struct {
 func (f *fixture) qdumpAgent(glob string) agent {
 	return agent{
 		args: []string{f.qdump, "append", f.scratch, "--follow", glob}, prepare: f.clean, print: f.q(nil, f.scratch),
-		caughtUp: func() bool {
+		caughtUp: func(pid int) bool {
+			// A look at the queue takes a core's time from qdump, so that waits until it has read enough.
+			var read int64
+			text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
+			if _, err := fmt.Sscanf(string(text), "rchar: %d", &read); err == nil && read < f.fileBytes() {
+				return false
+			}
 			s, err := queue.Info(f.scratch)
 			return err == nil && s.Next >= uint64(f.lineCount())
 		},
@@ -128,7 +134,7 @@ func (f *fixture) fastestRsyslog(glob string) (fastest agent, err error) {
 			prepare: func() error {
 				return errors.Join(f.clean(), os.Mkdir(f.scratch, 0o755), os.WriteFile(config, fmt.Appendf(nil, rsyslogConfig, f.scratch, q.queue, q.async, glob), 0o644))
 			},
-			caughtUp: func() bool {
+			caughtUp: func(int) bool {
 				info, err := os.Stat(out)
 				return err == nil && info.Size() >= f.fileBytes()-rsyslogBuffer
 			},
@@ -182,8 +188,8 @@ func (a agent) run(idle time.Duration) (took time.Duration, idleShare float64, e
 	if err := cmd.Start(); err != nil {
 		return 0, 0, err
 	}
-	for !a.caughtUp() && err == nil {
-		if time.Sleep(5 * time.Millisecond); time.Since(start) > 10*time.Minute {
+	for !a.caughtUp(cmd.Process.Pid) && err == nil {
+		if time.Sleep(2 * time.Millisecond); time.Since(start) > 10*time.Minute {
 			err = errors.New("it did not catch up")
 		}
 	}

@@ -145,8 +145,7 @@ func (w *Writer) update(fill func() error) error {
 
 // fits reports whether the open batch can take a message of this size and time.
 func (w *Writer) fits(size int, at time.Time) bool {
-	// Equal times come from the same parser, so == is enough, and cheaper than Equal.
-	return w.open.count == 0 || len(w.messages.b)-w.open.start+packed.PrefixSize+size <= w.MaxBytes && at == w.open.at
+	return w.open.count == 0 || len(w.messages.b)-w.open.start+packed.PrefixSize+size <= w.MaxBytes && at.Equal(w.open.at)
 }
 
 // add puts a message in the open batch, and reports whether that is full.
