@@ -69,19 +69,24 @@ func (b *bench) followTable() error {
 		if err != nil {
 			return fmt.Errorf("qdump: %w", err)
 		}
-		fastest, err := f.fastestRsyslog(glob)
-		if err != nil {
-			return fmt.Errorf("rsyslog: %w", err)
-		}
-		theirs, theirIdle, err := f.measureAgent(fastest, b.runs, idle/2)
-		if err != nil {
-			return fmt.Errorf("rsyslog: %w", err)
-		}
-		idleText := ""
+		var rsyslog, rate, idleShares string
 		if idle > 0 {
-			idleText = fmt.Sprintf("%.2f%%, %.2f%%", 100*ourIdle, 100*theirIdle)
+			idleShares = fmt.Sprintf("%.2f%%", 100*ourIdle)
 		}
-		fmt.Printf("| %d | %v | %v, %s | %s | %s | %s |\n", files, ours, theirs, fastest.name, ratio(theirs, ours), ratio(ours, dd), idleText)
+		if b.rsyslogd != "" {
+			fastest, err := f.fastestRsyslog(glob)
+			if err != nil {
+				return fmt.Errorf("rsyslog: %w", err)
+			}
+			theirs, theirIdle, err := f.measureAgent(fastest, b.runs, idle/2)
+			if err != nil {
+				return fmt.Errorf("rsyslog: %w", err)
+			}
+			if rsyslog, rate = fmt.Sprintf("%v, %s", theirs, fastest.name), ratio(theirs, ours); idle > 0 {
+				idleShares += fmt.Sprintf(", %.2f%%", 100*theirIdle)
+			}
+		}
+		fmt.Printf("| %d | %v | %s | %s | %s | %s |\n", files, ours, rsyslog, rate, ratio(ours, dd), idleShares)
 	}
 	return f.clean()
 }
@@ -130,7 +135,7 @@ func (f *fixture) fastestRsyslog(glob string) (fastest agent, err error) {
 	config, out, best := filepath.Join(f.scratch, "config"), filepath.Join(f.scratch, "out"), time.Duration(math.MaxInt64)
 	for _, q := range rsyslogQueues {
 		a := agent{
-			name: q.name, args: []string{"rsyslogd", "-n", "-iNONE", "-f", config}, print: command{args: []string{"cat", out}},
+			name: q.name, args: []string{f.rsyslogd, "-n", "-iNONE", "-f", config}, print: command{args: []string{"cat", out}},
 			prepare: func() error {
 				return errors.Join(f.clean(), os.Mkdir(f.scratch, 0o755), os.WriteFile(config, fmt.Appendf(nil, rsyslogConfig, f.scratch, q.queue, q.async, glob), 0o644))
 			},

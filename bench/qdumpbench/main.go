@@ -20,6 +20,7 @@ import (
 
 type bench struct {
 	qdump, work, tmpfs string
+	rsyslogd           string
 	size               int64
 	runs               int
 	only, pattern      *regexp.Regexp
@@ -30,6 +31,7 @@ func main() {
 	log.SetFlags(0)
 	b := bench{only: regexp.MustCompile(""), pattern: regexp.MustCompile(`(\d+\.){3}\d+:\d+\W*$`)}
 	flag.StringVar(&b.qdump, "qdump", "qdump", "the `program` to time")
+	flag.StringVar(&b.rsyslogd, "rsyslogd", "rsyslogd", "the `program` that -follow compares with; empty for none")
 	flag.Int64Var(&b.size, "size", 0, "`bytes` of input (default 2e9, or 1e8 with -wide)")
 	flag.IntVar(&b.runs, "runs", 3, "timed runs of each command")
 	flag.TextVar(b.pattern, "pattern", b.pattern, "the costly `regexp`")

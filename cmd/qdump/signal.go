@@ -13,6 +13,9 @@ import (
 
 const stillFinishing = "still finishing; signal again to quit at once"
 
+// echoWithin is how soon the same signal counts as the first one again. timeout(1) sends one to its command and one to the process group.
+const echoWithin = 100 * time.Millisecond
+
 // caught is the first signal that arrived, or 0.
 var caught atomic.Int32
 
@@ -24,10 +27,15 @@ func catchSignals(ctx context.Context, abandoned func() string) context.Context 
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	go func() {
-		caught.Store(int32((<-signals).(syscall.Signal)))
+		first := (<-signals).(syscall.Signal)
+		firstAt := time.Now()
+		caught.Store(int32(first))
 		cancel()
 		slow := time.AfterFunc(time.Second, func() { notef(stillFinishing) })
 		sig := (<-signals).(syscall.Signal)
+		if sig == first && time.Since(firstAt) < echoWithin {
+			sig = (<-signals).(syscall.Signal)
+		}
 		slow.Stop()
 		exit := func() { os.Exit(exitSignal + int(sig)) }
 		// Standard error may be the very pipe that is stuck, or become so before the note is out.

@@ -64,6 +64,13 @@ func openListed(path string, id fileID) (*os.File, error) {
 	return file, nil
 }
 
+// makeRoomForDescriptors grows the process's table of descriptors in one step. Linux would double it step by step, and each takes about 10 ms.
+func makeRoomForDescriptors(count int) {
+	if fd, err := unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD_CLOEXEC, count); err == nil {
+		_ = unix.Close(fd)
+	}
+}
+
 func isCompressed(path string) bool {
 	_, compressed := ingest.CutCompression(path)
 	return compressed

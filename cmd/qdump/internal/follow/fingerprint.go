@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"os"
 
 	"github.com/chronq/chronq/cmd/qdump/internal/ingest"
 )
@@ -49,12 +50,17 @@ func (p *fingerprint) Write(data []byte) (int, error) {
 
 // endsMatch is the quick check that a file still has the content: it compares the first and the last bytes.
 // The size alone would not show a truncation once the file has grown again.
-func (p *fingerprint) endsMatch(file io.ReaderAt) (bool, error) {
+func (p *fingerprint) endsMatch(file *os.File) (bool, error) {
 	var buf [headBytes]byte
 	head := buf[:min(p.length(), headBytes)]
 	if n, err := file.ReadAt(head, p.start); n < len(head) || crc32.Checksum(head, castagnoli) != p.heads[len(p.heads)-1] {
 		return false, unlessEOF(err)
 	}
+	return p.tailMatches(file)
+}
+
+func (p *fingerprint) tailMatches(file *os.File) (bool, error) {
+	var buf [tailBytes]byte
 	tail := buf[:min(p.length(), tailBytes)]
 	if n, err := file.ReadAt(tail, p.end-int64(len(tail))); n < len(tail) || crc32.Checksum(tail, castagnoli) != p.tailSum {
 		return false, unlessEOF(err)

@@ -213,6 +213,7 @@ func (f *Follower) handle(events []event) {
 func (f *Follower) close() {
 	for _, fam := range f.families {
 		for _, l := range fam.logs {
+			l.watch = 0 // they all end with the watcher
 			f.closeFile(l)
 			l.parser.Close()
 		}

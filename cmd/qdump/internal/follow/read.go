@@ -112,7 +112,7 @@ func (f *Follower) reopen(l *logFile) bool {
 // readChunk checks the fingerprint after it has read, so that no byte from after a truncation passes for the old content.
 func (f *Follower) readChunk(l *logFile) []byte {
 	n, err := l.file.ReadAt(f.buf[:min(l.unread(), int64(len(f.buf)))], l.position)
-	same, checkErr := l.fingerprint.endsMatch(l.file)
+	same, checkErr := l.fingerprint.tailMatches(l.file)
 	if err = errors.Join(unlessEOF(err), checkErr); err != nil {
 		f.report(l.family, err)
 		f.closeFile(l)

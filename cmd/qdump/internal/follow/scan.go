@@ -16,6 +16,9 @@ const keepRotated = 4
 func (f *Follower) scan() (time.Duration, error) {
 	ls := f.list()
 	f.watcher.watchDirs(ls.dirs)
+	if !f.scanned {
+		makeRoomForDescriptors(min(ls.files, f.maxOpenFiles) + spareDescriptors/2)
+	}
 	known := f.findByInode(ls)
 	var plans []*plan
 	for fam, m := range ls.families {

@@ -75,6 +75,6 @@ func (w *watcher) watchDirs(dirs map[string][]string) {
 
 func (w *watcher) close() {
 	if close(w.done); w.notifier != nil {
-		w.notifier.close()
+		go w.notifier.close() // it waits some 10 ms in the kernel, which the queue's last sync need not
 	}
 }
