@@ -42,7 +42,7 @@ const rsyslogBuffer = 1 << 20
 // followTable prints how fast qdump and rsyslog catch up with 1 and with 1,000 files, and what they cost when idle.
 func (b *bench) followTable() error {
 	const manyFiles, idleFor = 1000, 8 * time.Second
-	each := newSample(b.logs, cmp.Or(b.size, 3e8), math.MaxInt).as(codec.AppendLine)
+	each := newSample(b.logs, cmp.Or(b.size, 1e9), math.MaxInt).as(codec.AppendLine)
 	f := b.newFixture(b.work, each)
 	if err := f.write(f.input); err != nil {
 		return err

@@ -39,7 +39,7 @@ func main() {
 	flag.StringVar(&b.tmpfs, "tmpfs", "/dev/shm", "a `directory` on tmpfs")
 	flag.TextVar(b.only, "only", b.only, "run only the rows that match this `regexp`")
 	wide := flag.Bool("wide", false, "time every command in each of the columns")
-	follow := flag.Bool("follow", false, "time append --follow against rsyslogd and dd, on 3e8 bytes by default")
+	follow := flag.Bool("follow", false, "time append --follow against rsyslogd and dd, on 1e9 bytes by default")
 	columns := flag.String("columns", defaultColumns, "a `list` for -wide: each is logs or a message size, then any of +single, +tmpfs, +1cpu and +cold")
 	flag.Parse()
 	if flag.NArg() != 1 || b.runs < 1 {
