@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -20,6 +21,11 @@ import (
 
 // checkChronicle refuses what dump cannot do with a Chronicle queue.
 func checkChronicle(f *pflag.FlagSet, dirs []string) error {
+	for _, path := range dirs {
+		if filepath.Ext(path) == ".cq4" && dump.IsSegment(path) {
+			return usagef("%q is one file of a Chronicle queue: give its directory, %s\nTo see one cycle, add --since and --until.", path, quote(filepath.Dir(path)))
+		}
+	}
 	i := slices.IndexFunc(dirs, chronicle.IsQueue)
 	if i < 0 {
 		return nil

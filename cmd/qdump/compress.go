@@ -63,7 +63,7 @@ func compress(ctx context.Context, dir string, olderThan time.Duration) error {
 	case olderThan > 0:
 		notef("nothing to compress: no finished segment is both plain and older than %s", humanize.Age(olderThan))
 	default:
-		notef("nothing to compress: every finished segment is compressed")
+		notef("nothing to compress: every finished segment is compressed or empty")
 	}
 	if errors.Is(err, syscall.ENOSPC) {
 		return advised(err, "Nothing is lost. Compressing needs room for the copy of one segment:\nfree that much, and run it again.")

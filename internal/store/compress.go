@@ -125,8 +125,8 @@ func (c *Compressor) tryCompress(ctx context.Context, d *Dir, name roll.Name, be
 		return false, err
 	}
 	defer s.Close()
-	if s.Compressed || !s.Mark.Sealed {
-		return s.Compressed, nil
+	if s.Compressed || !s.Mark.Sealed || s.Mark.Index == s.First {
+		return s.Mark.Sealed, nil
 	}
 	// An appender holds its lock until the sealed mark is on disk too.
 	if !before.IsZero() && time.Unix(0, s.Mark.Time).After(before) || s.LockedByOther() {
