@@ -23,7 +23,7 @@ func (a *Appender) compressInBackground() {
 	var compressor store.Compressor
 	logged := ""
 	for {
-		request := store.CompressRequest{Stop: a.stop}
+		request := store.CompressRequest{NewestFirst: true, Stop: a.stop}
 		if a.compressAfter > 0 {
 			request.Before = a.clock.now().Add(-a.compressAfter)
 		}

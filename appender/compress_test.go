@@ -1,6 +1,8 @@
 package appender_test
 
 import (
+	"crypto/rand"
+	"errors"
 	"log/slog"
 	"os"
 	"strings"
@@ -51,14 +53,18 @@ func TestCompressAfterWaitsForTheAgeAndOutlastsAFullDisk(t *testing.T) {
 }
 
 func TestAShortRunCompressesOneSegmentAndTheDefaultNone(t *testing.T) {
-	dir := testq.Dir(t)
+	dir, noise := testq.Dir(t), make([]byte, 100_000)
+	rand.Read(noise)
+	a := testq.Appender(t, dir)
+	_, err := a.Append(noise) // an older segment that does not shrink must not use up the run
+	require.NoError(t, errors.Join(err, a.Close()))
 	testq.Write(t, dir, 10_000)
 	testq.Write(t, dir, 1)
-	first := testq.Segments(t, dir)[0]
-	require.False(t, isCompressed(first))
+	lines := testq.Segments(t, dir)[1]
+	require.False(t, isCompressed(lines))
 	testq.Write(t, dir, 1, appender.WithCompressAfter(0))
-	require.True(t, isCompressed(first))
+	require.True(t, isCompressed(lines))
 
-	_, err := appender.Open(dir, appender.WithCompressAfter(-time.Second))
+	_, err = appender.Open(dir, appender.WithCompressAfter(-time.Second))
 	require.ErrorContains(t, err, "negative")
 }

@@ -88,7 +88,8 @@ func readTailers(dir string) (tailers []Tailer, err error) {
 			if key, value := s.nextValue(), s.nextValue(); w&wordMetadata == 0 && (key.kind != tokenName || value.kind != tokenInt) {
 				return m.damage(offset, "a record is not a key and a number")
 			} else if name, ok := bytes.CutPrefix(key.body, []byte("index.")); ok {
-				tailers = append(tailers, Tailer{string(name), uint64(value.integer)})
+				// A negative value is no index, so such a tailer has everything left to read.
+				tailers = append(tailers, Tailer{string(name), uint64(max(value.integer, 0))})
 			}
 			offset = (end + wordSize - 1) &^ (wordSize - 1)
 		}

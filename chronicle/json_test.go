@@ -68,7 +68,8 @@ func FuzzWire(f *testing.F) {
 	for wire := range wireCases {
 		f.Add([]byte(wire))
 	}
-	for msg := range open(f, fixture(f, "v4")).All() {
+	for msg, err := range open(f, fixture(f, "v4")).All() {
+		require.NoError(f, err)
 		f.Add([]byte(string(msg.Data)))
 	}
 	f.Fuzz(func(t *testing.T, wire []byte) {

@@ -235,8 +235,8 @@ func FuzzFiles(f *testing.F) {
 		require.LessOrEqual(t, size, len(file))
 		if len(got) > 0 {
 			r.MoveTo(got[0].Index + uint64(sequence))
-			for range r.Backward() {
-				continue
+			for msg, err := range r.Backward() {
+				require.True(t, err != nil || msg.Index < r.NextIndex())
 			}
 			_, _ = readAll(r)
 		}

@@ -284,7 +284,8 @@ func TestAMoveDecodesAtMostTwoBlocks(t *testing.T) {
 	dir, _, count := compressedLines(t)
 	r := testq.Tailer(t, dir)
 	times := map[uint64]time.Time{}
-	for msg := range r.All() {
+	for msg, err := range r.All() {
+		require.NoError(t, err)
 		times[msg.Index] = msg.Time()
 	}
 	// Each block is decoded into new memory, so the allocations count the blocks.

@@ -50,7 +50,7 @@ func (c *Compressor) copy(src source, out *sys.File) error {
 	if err != nil {
 		return err
 	}
-	header, mark := src.Header.Compress(src.Mark, size)
+	header, mark := src.Compress(src.Mark, size)
 	if src.isSuffix() {
 		header.First, mark.Replay = src.from.Index, layout.Place{}
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,12 +38,14 @@ type Compressor struct {
 type CompressRequest struct {
 	// Before leaves out the segments whose newest message is later, unless it is zero.
 	Before time.Time
-	// Stop, once it is closed, ends the work after the next segment that is compressed.
+	// NewestFirst keeps old segments that do not shrink from taking up the whole of each short run.
+	NewestFirst bool
+	// Stop, once it is closed, ends the work as soon as one segment has been tried.
 	Stop     <-chan struct{}
 	Progress func(done, total int64)
 }
 
-// Run compresses the finished segments of d, oldest first. It goes on past a damaged one, and stops at any other error.
+// Run compresses the finished segments of d. It goes on past a damaged one, and stops at any other error.
 func (c *Compressor) Run(ctx context.Context, d *Dir, r CompressRequest) (done Compressed, err error) {
 	if err := errors.Join(d.CheckClaim(), d.removeDeadCopies()); err != nil {
 		return done, err
@@ -62,6 +65,10 @@ func (c *Compressor) Run(ctx context.Context, d *Dir, r CompressRequest) (done C
 		c.settled = map[uint64]bool{}
 	}
 	defer c.forget(names)
+	if r.NewestFirst {
+		names = slices.Clone(names)
+		slices.Reverse(names)
+	}
 	var damage error
 	for i, name := range names {
 		if r.Progress != nil {
@@ -70,7 +77,8 @@ func (c *Compressor) Run(ctx context.Context, d *Dir, r CompressRequest) (done C
 		if c.settled[name.Number] {
 			continue
 		}
-		if err := ctx.Err(); err != nil || len(done.Files) > 0 && isClosed(r.Stop) {
+		tried := len(done.Files) > 0 || len(done.Unchanged) > 0 || damage != nil
+		if err := ctx.Err(); err != nil || tried && isClosed(r.Stop) {
 			return done, errors.Join(damage, err)
 		}
 		settled, err := c.compress(ctx, d, name, r.Before, &done)
