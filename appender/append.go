@@ -14,7 +14,7 @@ import (
 //  1. Take the lock, and defer finish, which unlocks and turns a fault in the mapping into an error.
 //  2. Call prepare, which gives the frame its time and its space. In a burst most appends skip this.
 //  3. Write the frame and publish it. From here on the append cannot fail.
-//  4. Set the results, and then call checkForSleepers, which notes whether finish has more to do than unlock.
+//  4. Set the results, and then call decideFastUnlock, which notes whether finish has more to do than unlock.
 
 // Append publishes msg, of up to queue.MaxMessageSize bytes, and returns its index.
 func (a *Appender) Append(msg []byte) (index uint64, err error) {
@@ -38,7 +38,7 @@ func (a *Appender) Append(msg []byte) (index uint64, err error) {
 	}
 	a.out.PublishMessage(msg)
 	index = a.advance(size, 1)
-	a.checkForSleepers()
+	a.decideFastUnlock()
 	return index, nil
 }
 
@@ -78,7 +78,7 @@ func (a *Appender) appendAll(msgs [][]byte, changes []Checkpoint) (first uint64,
 		rest = packed.Put(rest, msg)
 	}
 	first = a.publishBatch(body, len(msgs))
-	a.checkForSleepers()
+	a.decideFastUnlock()
 	return first, nil
 }
 
@@ -104,7 +104,7 @@ func (a *Appender) AppendInPlace(maxBytes int, encode func(window []byte) (n int
 		return 0, fmt.Errorf("%w: encode reported %d bytes in a window of %d", queue.ErrBadBatch, n, maxBytes)
 	}
 	index = a.publish(layout.KindMessage, n, 1)
-	a.checkForSleepers()
+	a.decideFastUnlock()
 	return index, nil
 }
 
@@ -146,12 +146,12 @@ func (a *Appender) advance(size, count int) (first uint64) {
 	return first
 }
 
-// checkForSleepers notes whether finish has a tailer to wake. It faults if somebody has cut the wake
+// decideFastUnlock notes whether finish has a tailer to wake. It faults if somebody has cut the wake
 // file short; finish recovers from that, and the append then returns the results that were set before.
 //
 // There is no memory barrier between the frame and this load. A tailer makes up for
 // that: after it has asked to be woken, it watches the queue for a moment before it sleeps.
-func (a *Appender) checkForSleepers() { a.onlyUnlock = !a.slow && !a.wakeWord.Armed() }
+func (a *Appender) decideFastUnlock() { a.onlyUnlock = !a.slow && !a.wakeWord.Armed() }
 
 // finish ends every append. It must be deferred.
 func (a *Appender) finish(panicOnFault bool, err *error) {

@@ -11,7 +11,8 @@
 // full, and tells the background goroutines how far the file is written.
 //
 // One background goroutine gets disk space and memory pages ready ahead of the appends, and gives back the
-// pages behind them. Another syncs, and a third applies retention. An idle appender without retention wakes none of them.
+// pages behind them. Another syncs. Retention and compression, if they are set, each have one more.
+// Without those two, an idle appender wakes none of them.
 package appender
 
 import (
@@ -44,17 +45,17 @@ type Appender struct {
 	wakeWord   store.WakeWord
 
 	// The lock guards these too.
-	segment     *segment.Writer
-	cycleEnd    int64        // when the segment's period ends
-	started     layout.Place // where the slow append under way began
-	window      int          // how many bytes of body the caller may have written without publishing them
-	checkpoints *store.Checkpoints
-	replay      layout.Place // where the checkpoints were last restated; see layout.Mark
-	changes     []byte       // a buffer for encoding changes to checkpoints
-	stage       []byte       // a buffer for building a small batch or, with WithWriteCalls, any frame
-	unsynced    bool         // something was written since the last request for a sync
-	request     *groupcommit.Round
-	closed      bool
+	segment         *segment.Writer
+	cycleEnd        int64        // when the segment's period ends
+	slowFrame       layout.Place // where the slow append under way began
+	window          int          // how many bytes of body the caller may have written without publishing them
+	checkpoints     *store.Checkpoints
+	checkpointsFrom layout.Place       // where the checkpoints were last restated; see layout.Mark
+	changes         []byte             // a buffer for encoding changes to checkpoints
+	stage           []byte             // a buffer for building a small batch or, with WithWriteCalls, any frame
+	unsynced        bool               // something was written since the last request for a sync
+	lastSync        *groupcommit.Round // the newest flush that was asked for
+	closed          bool
 
 	// Open sets these.
 	options
@@ -84,7 +85,8 @@ type Appender struct {
 type Recovery struct {
 	// Unclean is true when the appender before did not close.
 	Unclean bool
-	// CutBytes counts the bytes behind the last whole frame: an append that never returned, or what a power cut tore.
+	// CutBytes counts the bytes behind the last whole frame: an append that never returned, what a power cut tore,
+	// or what a writer in place wrote beyond the length that it reported.
 	CutBytes int64
 	// CutFiles are where those bytes were put aside, if there was room.
 	CutFiles []string
@@ -228,8 +230,10 @@ func (a *Appender) close() error {
 
 // seal ends the epoch, durably.
 func (a *Appender) seal() error {
+	a.lock.Lock()
 	_ = a.restateIfDue(0) // it only lets a trim on a full disk free more of this segment
 	tail, err := a.segment.End(a.mark(), layout.Link{})
+	a.lock.Unlock()
 	if err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (a *Appender) AppendBatch(minBytes int, b BatchAppender) (first uint64, cou
 	}
 	layout.PutCount(body, n)
 	first, count = a.publish(layout.KindBatch, layout.BatchBodySize(length), n), n
-	a.checkForSleepers()
+	a.decideFastUnlock()
 	return first, count, nil
 }
 
@@ -127,7 +127,7 @@ func (a *Appender) appendPacked(msgs []byte, changes []Checkpoint, ownTime *int6
 		first = a.publishBatch(body, n)
 	}
 	count = n
-	a.checkForSleepers()
+	a.decideFastUnlock()
 	return first, count, nil
 }
 
@@ -183,8 +183,8 @@ func (a *Appender) publishBatch(body []byte, count int) (first uint64) {
 	offset := a.out.At.Offset
 	first = a.publishBody(layout.KindCheckpoint, len(body), count)
 	a.checkpoints.Apply(a.changes)
-	if a.replay.Offset == 0 {
-		a.replay = layout.Place{Offset: offset, Index: first}
+	if a.checkpointsFrom.Offset == 0 {
+		a.checkpointsFrom = layout.Place{Offset: offset, Index: first}
 	}
 	return first
 }

@@ -76,7 +76,7 @@ func (a *Appender) encodeChanges(changes []Checkpoint) error {
 	return a.checkGrowth(changes)
 }
 
-// validate, like checkGrowth, copies a name that it keeps. Otherwise the compiler would move every caller's values to the heap.
+// validate clones the name for its error, as checkGrowth does for its map, so that no caller's data escapes to the heap.
 func (c *Checkpoint) validate() error {
 	switch {
 	case c.Name == "":
@@ -112,11 +112,11 @@ func (a *Appender) checkGrowth(changes []Checkpoint) error {
 	return nil
 }
 
-// restateIfDue writes all checkpoints again when Open would otherwise have far to read for them. The caller holds the lock.
+// restateIfDue writes a fresh copy of all checkpoints when the last one is far back, since Open reads every frame after that copy. The caller holds the lock.
 // If they do not fit in the segment before a frame of the given size, that is left to the next roll.
 func (a *Appender) restateIfDue(frameSize int) error {
 	size, offset := a.checkpoints.Size(), a.out.At.Offset
-	if a.replay.Offset == 0 || offset-a.replay.Offset < max(restateAfter, 16*size) || offset+size+frameSize > layout.Room(a.segment.Capacity) {
+	if a.checkpointsFrom.Offset == 0 || offset-a.checkpointsFrom.Offset < max(restateAfter, 16*size) || offset+size+frameSize > layout.Room(a.segment.Capacity) {
 		return nil
 	}
 	return a.restate()
@@ -125,6 +125,6 @@ func (a *Appender) restateIfDue(frameSize int) error {
 func (a *Appender) restate() error {
 	m := a.mark()
 	err := a.checkpoints.Restate(a.segment, &m)
-	a.out.At, a.replay = m.Place, m.Replay
+	a.out.At, a.checkpointsFrom = m.Place, m.Replay
 	return err
 }

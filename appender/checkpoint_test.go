@@ -95,12 +95,7 @@ func TestOpenRefusesToGuessADamagedCheckpoint(t *testing.T) {
 	setCheckpoint(t, a, "in", "older")
 	setCheckpoint(t, a, "in", "newer")
 	require.NoError(t, a.Close())
-	var last queue.Frame
-	for f, err := range queue.Frames(dir) {
-		if require.NoError(t, err); f.Kind == "checkpoint" {
-			last = f
-		}
-	}
+	last := lastCheckpointFrame(t, dir)
 	testq.Overwrite(t, last.File, last.Offset+30, []byte("??"))
 	_, err := appender.Open(dir)
 	require.ErrorAs(t, err, new(*queue.DamageError))
@@ -154,4 +149,45 @@ func TestAppendPackedChecksItsInput(t *testing.T) {
 	}
 	assert.Equal(t, []string{"one", "one", "two"}, testq.ReadAll(t, dir))
 	assert.Empty(t, a.Checkpoints())
+}
+
+// The copy of a small segment is larger than the original: it lists the earlier epochs, and has the checkpoints in a frame of their own.
+func TestOpenHasRoomForTheCopyOfASmallSegment(t *testing.T) {
+	tiny := appender.WithSegmentSize(4 << 10)
+	for size := 300; size < 440; size += 20 {
+		dir := testq.QuickDir(t)
+		a := testq.Appender(t, dir, tiny)
+		_, err := a.AppendWithCheckpoint([][]byte{make([]byte, size)}, "name", make([]byte, 950))
+		require.NoError(t, err)
+		require.NoError(t, a.Close())
+		assert.Equal(t, a.Checkpoints(), testq.Appender(t, dir, tiny).Checkpoints())
+	}
+}
+
+func TestRepairDoesNotBringBackARemovedCheckpoint(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "q")
+	a := testq.Appender(t, dir)
+	setCheckpoint(t, a, "kept", "k")
+	setCheckpoint(t, a, "removed", "r")
+	testq.Fill(t, a, 1)
+	require.NoError(t, a.RemoveCheckpoint("removed"))
+	removal := lastCheckpointFrame(t, dir)
+	require.NoError(t, a.Roll())
+	require.NoError(t, a.Close())
+	testq.Overwrite(t, removal.File, removal.Offset+30, []byte("??"))
+
+	report, err := queue.Repair(t.Context(), dir, dir+".new", nil)
+	require.NoError(t, err)
+	require.NotEmpty(t, report.Damage)
+	assert.Equal(t, []queue.Checkpoint{{Name: "kept", Value: []byte("k")}}, storedCheckpoints(t, dir+".new"))
+}
+
+func lastCheckpointFrame(t *testing.T, dir string) (last queue.Frame) {
+	for f, err := range queue.Frames(dir) {
+		require.NoError(t, err)
+		if f.Kind == "checkpoint" {
+			last = f
+		}
+	}
+	return last
 }

@@ -31,7 +31,8 @@ func newClock(o *options) clock {
 	return clock{now: time.Now, gap: burstGap}
 }
 
-// inBurst reports whether this append may have the time of the one before. Each append calls it once, and then read unless it is true.
+// inBurst reports whether this append may have the time of the one before. Each append calls it once.
+// If it returns false, the caller must call read.
 func (c *clock) inBurst() bool {
 	if c.gap == 0 {
 		return false

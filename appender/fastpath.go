@@ -3,7 +3,7 @@ package appender
 import "sync/atomic"
 
 // fastPath says how far frames may reach before an append has to take the slow path.
-// Whatever must happen before or after an append gets its turn through these methods, so the fast path has one comparison for all of it.
+// Any code that must run at the next append lowers the limit, so the fast path needs only one comparison for all such code.
 type fastPath struct {
 	limit    atomic.Int64 // an offset in the segment
 	disabled atomic.Bool

@@ -35,7 +35,7 @@ func (a *Appender) abandonRoll(next *segment.Writer, err error) error {
 }
 
 // mayFlushAgain reports whether a flush failed only because a mark or the index found no room. Unlike a failed sync, that loses nothing.
-// With WithSyncEveryAppend it still ends the appender, since any other error of an append says that nothing was published.
+// With WithSyncEveryAppend it still ends the appender, because the message is visible by then, and only ErrFailed may be returned for a visible message.
 func (a *Appender) mayFlushAgain(tails []segment.Tail, err error) bool {
 	call, ok := errors.AsType[*fs.PathError](err)
 	return ok && errors.Is(err, syscall.ENOSPC) && (call.Op == string(sys.OpWrite) || call.Op == string(sys.OpTruncate)) &&
@@ -50,5 +50,5 @@ func (p *progress) putBack(tails []segment.Tail) {
 		tails = tails[:len(tails)-1]
 	}
 	p.waiting = slices.Concat(tails, p.waiting)
-	p.putBackSome.Store(true)
+	p.flushNeedsRetry.Store(true)
 }

@@ -11,7 +11,7 @@ import (
 // machine, asked of the host, which takes milliseconds for a huge one. A page that was just freed is ready at once.
 // So for each page that it takes, the appender gives back its oldest durable one. That also bounds its share of the page cache.
 //
-// These are parts of the limit that WithPageCache sets.
+// These are fractions of the limit that WithPageCache sets.
 func (o *options) keptBytes() int         { return o.pageCache / 16 } // stay cached behind the last append, for tailers
 func (o *options) earlySyncBytes() int    { return o.pageCache / 32 } // start a sync, so that there are pages to give back
 func (o *options) maxAheadBytes() int     { return min(o.pageCache/8, 32<<20) }
@@ -68,8 +68,8 @@ func (c *pageCache) takeOldest() (part cachedSpan, ok bool) {
 	return part, true
 }
 
-// giveBack frees about a huge page's worth of memory that lies before the given total, and returns how much. That may be none.
-func (c *pageCache) giveBack(before int) int {
+// evictOldest frees about a huge page's worth of memory that lies before the given total, and returns how much. That may be none.
+func (c *pageCache) evictOldest(before int) int {
 	var part cachedSpan
 	ok := c.dropped+sys.HugePage <= before
 	if ok {

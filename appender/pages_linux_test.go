@@ -71,6 +71,7 @@ func TestABusyQueueKeepsToItsShareOfThePageCache(t *testing.T) {
 	for name, option := range map[string]appender.Option{
 		"default":          appender.WithSegmentSize(256 << 20),
 		"small segments":   appender.WithSegmentSize(5 << 20),
+		"short cycles":     appender.WithCycle(roll.Every(time.Second)),
 		"sync on request":  appender.WithSyncOnRequest(),
 		"without pretouch": appender.WithoutPretouch(),
 		"warm pages":       appender.WithWarmPages(),

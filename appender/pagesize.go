@@ -16,7 +16,7 @@ func (a *Appender) choosePageSize(at position) bool {
 		return true
 	case secondOver && huge && r.last.bytes/max(r.last.flushes, 1) < sys.HugePage/2:
 		a.progress.hugePages.Store(false)
-		a.forgetHugePages(at.Writer)
+		a.switchToSmallPages(at.Writer)
 		return false
 	case secondOver && r.last.bytes < busyRate:
 		a.discardNamedSpare()
@@ -26,9 +26,10 @@ func (a *Appender) choosePageSize(at position) bool {
 
 const splitTries = 8
 
-// forgetHugePages takes the huge pages that no append has reached out of memory, and splits the one that appends are in.
+// switchToSmallPages takes the huge pages that no append has reached out of memory, and splits the one that appends are in.
+// It does that by zeroing the file behind the last frame, where there are only zeros.
 // Otherwise each sync of a short message would write 2 MiB.
-func (a *Appender) forgetHugePages(w *segment.Writer) {
+func (a *Appender) switchToSmallPages(w *segment.Writer) {
 	_ = a.discardSpare() // a failure is kept
 	// Appends go on while the pages further ahead are dropped.
 	a.lock.Lock()
@@ -42,21 +43,21 @@ func (a *Appender) forgetHugePages(w *segment.Writer) {
 	w.ForgetPages(segment.PageEnd(offset+minAhead, true), a.lock.Unlock)
 
 	// The kernel splits only a clean page. So the page is written first, and again if an append has come meanwhile.
-	// Appends wait for the split, and for the write only if they have spoiled several tries.
+	// Appends wait for the split, and for the write only if they have changed the page in each of several tries.
 	for try := 1; ; try++ {
 		err := w.CleanPage(offset)
 		a.lock.Lock()
-		spoiled, current := a.out.At.Offset != offset, a.segment == w
-		if offset = a.out.At.Offset; err == nil && current && spoiled && try == splitTries {
-			err, spoiled = w.CleanPage(offset), false
+		changed, current := a.out.At.Offset != offset, a.segment == w
+		if offset = a.out.At.Offset; err == nil && current && changed && try == splitTries {
+			err, changed = w.CleanPage(offset), false
 		}
 		if err != nil {
 			_ = a.fail(err) // a sync would not hear of this error again
-		} else if current && !spoiled {
+		} else if current && !changed {
 			w.ForgetPages(offset, func() {})
 		}
 		a.lock.Unlock()
-		if err != nil || !current || !spoiled {
+		if err != nil || !current || !changed {
 			return
 		}
 	}

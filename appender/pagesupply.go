@@ -33,7 +33,7 @@ type pageSupply struct {
 
 	// Only the goroutine uses these.
 	rate        rate
-	paid        int // the total up to which old pages were given back for new ones, or none could be
+	evictedFor  int // the total up to which old pages were given back for new ones, or none could be
 	metSlowPage bool
 	started     int // the total up to which the disk was told to start writing
 }
@@ -46,8 +46,9 @@ func (a *Appender) setUpPages() {
 	}
 }
 
-// keepPagesComing wakes supplyPages if half of what it got ready is used. The caller holds the lock.
-func (a *Appender) keepPagesComing(at position) {
+// wakeOrHelpSupply wakes supplyPages if half of what it got ready is used, and takes page faults itself
+// if that goroutine cannot keep up. The caller holds the lock.
+func (a *Appender) wakeOrHelpSupply(at position) {
 	s := &a.supply
 	overdue := at.total() - int(s.wakeAt.Load())
 	if overdue >= 0 {
@@ -108,7 +109,7 @@ func (a *Appender) supplyPages() {
 func (a *Appender) supplyIsLow() bool {
 	const pacedRate = sys.HugePage * int(time.Second/minPause) / 8
 	s := &a.supply
-	return s.paid-a.progress.now().total() < int(s.ahead.Load())/2 || s.rate.bytesPerSecond() > pacedRate
+	return s.evictedFor-a.progress.now().total() < int(s.ahead.Load())/2 || s.rate.bytesPerSecond() > pacedRate
 }
 
 // supplyPause returns how long to sleep, or 0 to sleep until woken.
@@ -133,7 +134,7 @@ func (a *Appender) supplyStep() bool {
 	s.ahead.Store(int64(ahead))
 	s.wakeAt.Store(int64(at.total() + ahead/2))
 	_ = at.WriteIndex()
-	if a.hurryDisk(at) {
+	if a.startWriteback(at) {
 		return true
 	}
 
@@ -149,7 +150,7 @@ func (a *Appender) supplyStep() bool {
 	if s.rate.bytesPerSecond() >= busyRate && a.segmentSize >= sys.HugePage {
 		beyond = a.nameSpareIfDue(at, beyond, ahead)
 	}
-	return beyond > 0 && a.touchNext(spare, at.earlier+at.Capacity, 0, beyond, at)
+	return beyond > 0 && a.touchNext(spare, at.earlier+min(at.Capacity, offset+ahead), 0, beyond, at)
 }
 
 // nameSpareIfDue names the spare shortly before the segment is full or its period ends. It returns how much of the spare to get ready.
@@ -176,13 +177,13 @@ func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at positi
 	if a.pretouch {
 		taken = max(taken, min(taken+sys.HugePage, to))
 	}
-	if s := &a.supply; s.paid < earlier+taken {
-		freed := a.cache.giveBack(at.total() - a.keptBytes())
+	if s := &a.supply; s.evictedFor < earlier+taken {
+		freed := a.cache.evictOldest(at.total() - a.keptBytes())
 		if freed > 0 {
-			s.paid += freed
+			s.evictedFor += freed
 			return true
 		}
-		s.paid = earlier + taken // the cache grows by the rest
+		s.evictedFor = earlier + taken // the cache grows by the rest
 	}
 	if !a.pretouch {
 		return false
@@ -195,9 +196,9 @@ func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at positi
 	return touched > 0
 }
 
-// hurryDisk gets pages on their way to the disk as soon as appends have left them, since only durable ones can be given back.
+// startWriteback gets pages on their way to the disk as soon as appends have left them, since only durable ones can be given back.
 // It reports whether it started the disk on any.
-func (a *Appender) hurryDisk(at position) bool {
+func (a *Appender) startWriteback(at position) bool {
 	s, undurable := &a.supply, a.progress.undurable(at)
 	urgent := undurable >= a.maxUndurableBytes()/2
 	// While a burst gets its pages quickly, writing would only take time from that.

@@ -14,19 +14,19 @@ import (
 //
 // A total counts the bytes of all this appender's segments up to some place, so totals keep growing across rolls.
 type progress struct {
-	mu       sync.Mutex
-	latest   segment.Tail // the last report
-	finished layout.Mark  // the last place in that segment whose page appends have left; zero if there is none
-	earlier  int          // the total before that segment
+	mu           sync.Mutex
+	latest       segment.Tail // the last report
+	lastFullPage layout.Mark  // the last place in that segment whose page appends have left; zero if there is none
+	earlier      int          // the total before that segment
 
 	waiting   []segment.Tail // for the next flush, oldest first
 	requested int            // the total up to the end of waiting
 	spent     []segment.Tail // the slice of the flush before, for reuse
 
-	putBackSome atomic.Bool  // a flush found the disk full, and has left its tails waiting
-	durable     atomic.Int64 // a total
-	flushes     atomic.Int64 // how many have begun
-	hugePages   atomic.Bool  // supplyPages has chosen huge pages
+	flushNeedsRetry atomic.Bool  // a flush found the disk full, and has left its tails waiting
+	durable         atomic.Int64 // a total
+	flushes         atomic.Int64 // how many have begun
+	hugePages       atomic.Bool  // supplyPages has chosen huge pages
 }
 
 // position is a place in a segment, and the total before that segment.
@@ -52,7 +52,7 @@ func (p *progress) report(t segment.Tail) position {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if t.Upto.Offset/page > p.latest.Upto.Offset/page {
-		p.finished = p.latest.Upto
+		p.lastFullPage = p.latest.Upto
 	}
 	p.latest = t
 	return position{t, p.earlier}
@@ -70,7 +70,7 @@ func (p *progress) rolled(ended, next segment.Tail) (backlog int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.add(ended)
-	p.latest, p.finished, p.earlier = next, layout.Mark{}, p.earlier+ended.Upto.Offset
+	p.latest, p.lastFullPage, p.earlier = next, layout.Mark{}, p.earlier+ended.Upto.Offset
 	p.add(next)
 	return len(p.waiting) - 1
 }
@@ -82,18 +82,18 @@ func (p *progress) request(t segment.Tail) {
 	p.add(t)
 }
 
-// requestFinished adds the pages that appends have left to the next flush, and returns the time of the place where they end.
+// requestFullPages adds the pages that appends have left to the next flush, and returns the time of the place where they end.
 // It does nothing and reports false if there are none in this segment, or if that time is before since.
-func (p *progress) requestFinished(since int64) (at int64, ok bool) {
+func (p *progress) requestFullPages(since int64) (at int64, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.finished.Offset == 0 || p.finished.Time < since {
+	if p.lastFullPage.Offset == 0 || p.lastFullPage.Time < since {
 		return 0, false
 	}
-	if p.earlier+p.finished.Offset > p.requested {
-		p.add(segment.Tail{Writer: p.latest.Writer, Upto: p.finished})
+	if p.earlier+p.lastFullPage.Offset > p.requested {
+		p.add(segment.Tail{Writer: p.latest.Writer, Upto: p.lastFullPage})
 	}
-	return p.finished.Time, true
+	return p.lastFullPage.Time, true
 }
 
 func (p *progress) add(t segment.Tail) {

@@ -97,9 +97,9 @@ func (a *Appender) startWithRoom(start func() error) error {
 	return nil
 }
 
-// makeRoom frees what the limits allow when an append finds the disk full, and reports whether that was anything.
+// trimForFullDisk frees what the limits allow when an append finds the disk full, and reports whether that was anything.
 // The caller holds the lock.
-func (a *Appender) makeRoom() bool {
+func (a *Appender) trimForFullDisk() bool {
 	if !a.retention.Enabled() {
 		return false
 	}

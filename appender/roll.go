@@ -1,6 +1,7 @@
 package appender
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
@@ -60,13 +61,11 @@ func (a *Appender) roll(now int64, setback bool, frameSize int) error {
 	a.noteUnsynced()
 	most := a.backlogLimit()
 	if backlog > most {
-		if err := a.flusher.Next().Wait(); err != nil {
-			return err
-		}
+		err = a.flusher.Next().Wait()
 	} else if backlog > min(backlogSync, most/2) {
 		a.syncTimer.Reset(0)
 	}
-	return a.afterRoll(ended.Room())
+	return cmp.Or(a.afterRoll(ended.Room()), err)
 }
 
 // backlogLimit returns how many finished segments may wait for a sync before appends do too.
@@ -89,6 +88,6 @@ func (a *Appender) use(t segment.Tail) {
 	_, end := a.cycle.Period(time.Unix(0, t.BaseTime))
 	a.fast.interrupt()
 	t.WriteCalls = a.writeCalls
-	a.segment, a.out, a.replay = t.Writer, t.FrameWriter(t.Upto.Place), t.Upto.Replay
+	a.segment, a.out, a.checkpointsFrom = t.Writer, t.FrameWriter(t.Upto.Place), t.Upto.Replay
 	a.cycleEnd = end.UnixNano()
 }

@@ -24,7 +24,7 @@ func (a *Appender) prepare(r frameRequest) error {
 		return nil
 	}
 	err := a.prepareSlowly(r)
-	if errors.Is(err, syscall.ENOSPC) && a.makeRoom() {
+	if errors.Is(err, syscall.ENOSPC) && a.Err() == nil && a.trimForFullDisk() {
 		err = a.prepareSlowly(r)
 	}
 	if err != nil {
@@ -53,15 +53,15 @@ func (a *Appender) prepareSlowly(r frameRequest) error {
 		return err
 	}
 	a.out.At.Time = now
-	a.slow, a.started = true, a.out.At
+	a.slow, a.slowFrame = true, a.out.At
 	return a.segment.MakeRoom(a.out.At.Offset + r.size)
 }
 
 // afterSlowAppend enters the published frame in the index, tells the background goroutines, and opens the fast path again.
 func (a *Appender) afterSlowAppend() {
-	a.segment.Enter(a.started)
+	a.segment.AddIndexEntry(a.slowFrame)
 	a.noteUnsynced()
-	a.keepPagesComing(a.progress.report(a.tail()))
+	a.wakeOrHelpSupply(a.progress.report(a.tail()))
 	if a.syncMode != syncEveryAppend && !a.writeCalls {
 		a.fast.openUntil(min(a.segment.EntryDue(), a.segment.Room()))
 	}
@@ -86,7 +86,7 @@ func (a *Appender) finishSlowly(r any, err *error) {
 	if !a.closed {
 		a.wakeFile.Visible.Wake()
 	}
-	published := a.slow && a.out.At != a.started
+	published := a.slow && a.out.At != a.slowFrame
 	a.slow = false
 	if published {
 		a.afterSlowAppend()
@@ -104,6 +104,6 @@ func (a *Appender) finishSlowly(r any, err *error) {
 }
 
 // mark returns the mark that would cover all that is written. The caller holds the lock.
-func (a *Appender) mark() layout.Mark { return layout.Mark{Place: a.out.At, Replay: a.replay} }
+func (a *Appender) mark() layout.Mark { return layout.Mark{Place: a.out.At, Replay: a.checkpointsFrom} }
 
 func (a *Appender) tail() segment.Tail { return segment.Tail{Writer: a.segment, Upto: a.mark()} }

@@ -34,13 +34,13 @@ func (a *Appender) noteUnsynced() {
 
 // requestSync returns the flush that covers all that is written. The caller holds the lock.
 func (a *Appender) requestSync() *groupcommit.Round {
-	if a.progress.putBackSome.Swap(false) || a.unsynced {
+	if a.progress.flushNeedsRetry.Swap(false) || a.unsynced {
 		a.unsynced = false
 		a.fast.interrupt() // so that the next append calls noteUnsynced
 		a.progress.request(a.tail())
-		a.request = a.flusher.Next()
+		a.lastSync = a.flusher.Next()
 	}
-	return a.request
+	return a.lastSync
 }
 
 // flush makes durable all that has been requested, and closes the segments that have ended.
@@ -88,7 +88,7 @@ func (a *Appender) syncInBackground() {
 		case <-a.syncTimer.C:
 			err = a.syncOnTime()
 		case <-a.syncSoon:
-			if _, ok := a.progress.requestFinished(math.MinInt64); ok {
+			if _, ok := a.progress.requestFullPages(math.MinInt64); ok {
 				err = a.flusher.Next().Wait()
 			}
 		}
@@ -108,7 +108,7 @@ func (a *Appender) syncOnTime() error {
 		return a.Sync()
 	}
 	now := time.Now().UnixNano()
-	at, ok := a.progress.requestFinished(now - int64(a.syncInterval/2))
+	at, ok := a.progress.requestFullPages(now - int64(a.syncInterval/2))
 	if !ok || at > now {
 		return a.Sync()
 	}

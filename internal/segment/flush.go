@@ -40,6 +40,9 @@ func (t Tail) SyncFrames() error {
 	if err := t.checkIntact(); err != nil {
 		return err
 	}
+	if t.Upto.Offset-t.Mark.Offset > layout.Stride {
+		t.UnmapPages(t.Mark.Offset, t.Upto.Offset)
+	}
 	// The head and the index are synced too, unless only the mark has changed there and they were synced lately.
 	from := t.Mark.Offset
 	if now := time.Now(); t.index.takeUnsynced() || t.Upto.Sealed || now.Sub(t.headSynced) > markLag {

@@ -27,11 +27,19 @@ func (x *indexWriter) allocate() {
 	x.pending, x.taken = make([]layout.Place, 0, 512), make([]layout.Place, 0, 512)
 }
 
+func (x *indexWriter) free() {
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.pending, x.taken, x.encoded = nil, nil, nil
+}
+
 // EntryDue returns the offset from which the next frame needs an index entry.
 func (w *Writer) EntryDue() int { return w.index.due }
 
-// Enter notes the published frame that starts at p for the index, if it needs an entry.
-func (w *Writer) Enter(p layout.Place) {
+// AddIndexEntry notes the published frame that starts at p for the index, if it needs an entry.
+func (w *Writer) AddIndexEntry(p layout.Place) {
 	if x := &w.index; p.Offset >= x.due {
 		x.due = roundUp(p.Offset+1, layout.Stride)
 		x.last.Store(int64(p.Offset))
@@ -41,10 +49,10 @@ func (w *Writer) Enter(p layout.Place) {
 	}
 }
 
-// WriteIndex writes the entries that Enter has noted. After an error, the next call tries them again.
+// WriteIndex writes the entries that AddIndexEntry has noted. After an error, the next call tries them again.
 func (w *Writer) WriteIndex() error {
-	w.paging.RLock()
-	defer w.paging.RUnlock()
+	w.mappingMu.RLock()
+	defer w.mappingMu.RUnlock()
 	x := &w.index
 	x.writing.Lock()
 	defer x.writing.Unlock()

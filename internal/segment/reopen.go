@@ -53,7 +53,7 @@ func (w *Writer) rebuildIndex(from layout.Place, indexEnd int) error {
 	var walkErr error
 	err := sys.Guard(func() {
 		clear(w.Mem[layout.EntryOffset(first):indexEnd])
-		_, _, _, walkErr = w.Walk(from, func(f *layout.Frame) { w.Enter(f.Place) })
+		_, _, _, walkErr = w.Walk(from, func(f *layout.Frame) { w.AddIndexEntry(f.Place) })
 	})
 	return errors.Join(err, walkErr)
 }

@@ -27,8 +27,8 @@ func (w *Writer) MakeRoom(end int) error {
 
 // Reserve puts disk blocks under the file up to size, or up to its capacity.
 func (w *Writer) Reserve(size int) error {
-	w.sizing.Lock()
-	defer w.sizing.Unlock()
+	w.sizeMu.Lock()
+	defer w.sizeMu.Unlock()
 	have := int(w.reserved.Load())
 	size = min(roundUp(size, reserveUnit), w.Capacity)
 	if size <= have || w.finished {
@@ -86,10 +86,10 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // finish stops all reserving and touching for good, and then runs f.
 func (w *Writer) finish(f func() error) error {
-	w.paging.Lock()
-	defer w.paging.Unlock()
-	w.sizing.Lock()
-	defer w.sizing.Unlock()
+	w.mappingMu.Lock()
+	defer w.mappingMu.Unlock()
+	w.sizeMu.Lock()
+	defer w.sizeMu.Unlock()
 	w.finished = true
 	return f()
 }

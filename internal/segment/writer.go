@@ -14,6 +14,7 @@ import (
 
 // Writer is a segment that is being written. One goroutine writes frames,
 // while others may reserve space, supply pages, write the index and sync.
+// The locks are taken in this order: mappingMu, sizeMu, those of the index.
 type Writer struct {
 	*Segment
 
@@ -22,17 +23,17 @@ type Writer struct {
 	// WriteCalls makes Append and End use write calls, and leave the mapping alone.
 	WriteCalls bool
 
-	sizing      sync.Mutex   // held while the file's size changes
+	sizeMu      sync.Mutex   // held while the file's size changes
 	reserved    atomic.Int64 // the file's size; there are disk blocks under all of it
 	writable    atomic.Int64 // the same, but lower while pages ahead are being replaced
 	recentFrame atomic.Int64 // the offset of a frame from before the last change of size, or 0
-	finished    bool         // cut to its final size, or closed; set under both sizing and paging
+	finished    bool         // cut to its final size, or closed; set under both sizeMu and mappingMu
 
-	paging  sync.RWMutex // shared by those who touch or drop pages
-	claimed atomic.Int64 // somebody has set out to touch the pages below this offset
-	touched atomic.Int64 // and has finished up to here
-	huge    atomic.Bool  // new pages are huge ones
-	closed  bool         // set under paging
+	mappingMu sync.RWMutex // shared by those who touch or drop pages
+	claimed   atomic.Int64 // somebody has set out to touch the pages below this offset
+	touched   atomic.Int64 // and has finished up to here
+	huge      atomic.Bool  // new pages are huge ones
+	closed    bool         // set under mappingMu
 
 	index      indexWriter
 	headSynced time.Time
@@ -73,7 +74,7 @@ func (w *Writer) SetHeader(h layout.Header) error {
 	return w.WriteAt(w.Head(), 0)
 }
 
-// FrameWriter returns a writer for the frame at p. Its user reserves the space, guards against faults and calls Enter.
+// FrameWriter returns a writer for the frame at p. Its user reserves the space, guards against faults and calls AddIndexEntry.
 func (w *Writer) FrameWriter(p layout.Place) layout.FrameWriter {
 	return layout.FrameWriter{At: p, Mem: w.Mem, Salt: w.Salt}
 }
@@ -90,7 +91,7 @@ func (w *Writer) Append(at *layout.Place, f *layout.Frame) error {
 	if err := w.publishCopy(w.FrameWriter(*at), f); err != nil {
 		return err
 	}
-	w.Enter(*at)
+	w.AddIndexEntry(*at)
 	at.Offset, at.Index = end, at.Index+f.Count
 	return nil
 }
@@ -147,6 +148,7 @@ func (w *Writer) Close() {
 		if !w.closed {
 			w.closed = true
 			w.File.Close()
+			w.index.free() // the appender keeps a closed writer until it has dropped its pages
 		}
 		return nil
 	})

@@ -56,7 +56,7 @@ func (d *Dir) Discard(w *segment.Writer) error {
 	return sys.SyncDir(d.Path)
 }
 
-// Capacity returns the capacity for a new segment that starts with the checkpoints, and then has room for a frame of frameSize bytes.
+// Capacity returns the capacity for a new segment that starts with the checkpoints, and then has room for frameSize bytes of frames.
 // That is segmentSize unless they are large. Checkpoints never take more than half, so writing them again in each segment at most doubles the work.
 func Capacity(segmentSize int, checkpoints *Checkpoints, frameSize int) int {
 	restated := checkpoints.Size()

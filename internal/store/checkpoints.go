@@ -23,6 +23,7 @@ const restateChunk = 256 << 10
 type Checkpoints struct {
 	values map[string]*[]byte // pointers, so that changing a value does not allocate its name again
 	size   int                // of all names and values, encoded as changes
+	buffer []byte             // for Restate
 }
 
 // Len returns the number of names.
@@ -103,7 +104,8 @@ func (c *Checkpoints) Restate(w *segment.Writer, m *layout.Mark) error {
 
 // restateExcept writes the checkpoints that known, which may be nil, does not have.
 func (c *Checkpoints) restateExcept(known *Checkpoints, w *segment.Writer, at *layout.Place) error {
-	var changes []byte
+	changes := c.buffer[:0]
+	defer func() { c.buffer = changes }()
 	write := func() error {
 		f := layout.CheckpointFrame(changes)
 		changes = changes[:0]

@@ -64,7 +64,11 @@ func (d *Dir) StartEpoch(e Ending, o EpochOptions) (segment.Tail, error) {
 			}
 		}
 	}
-	w, err := d.Prepare(Capacity(o.SegmentSize, e.Checkpoints, 0))
+	keptSize := 0
+	for i := range kept {
+		keptSize += kept[i].CopySize()
+	}
+	w, err := d.Prepare(Capacity(o.SegmentSize, e.Checkpoints, keptSize))
 	if err != nil {
 		return segment.Tail{}, err
 	}

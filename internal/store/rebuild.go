@@ -20,6 +20,11 @@ type Rebuilder struct {
 	w           *segment.Writer
 	at          layout.Mark
 	checkpoints Checkpoints
+
+	// A segment starts with all checkpoints. If that part is intact, it replaces what the earlier segments gave,
+	// in which damage may have hidden a removal. These two follow that part, and restated is nil once it is over or broken.
+	restated   *Checkpoints
+	restatedTo int // an offset in the original
 }
 
 // NewRebuilder starts a queue in a new directory.
@@ -58,11 +63,15 @@ func (b *Rebuilder) Segment(s *segment.Segment) error {
 	}
 	next.UseHugePages(1, s.Size > sys.HugePage/8) // past the head, which is written already
 	b.w, b.at = next, layout.Mark{Place: next.Start()}
+	b.restated, b.restatedTo = &Checkpoints{}, s.Start().Offset
 	return err
 }
 
 // Frame copies the frame f of s.
 func (b *Rebuilder) Frame(s *segment.Segment, f *layout.Frame) error {
+	if err := b.followRestatement(s, f); err != nil {
+		return err
+	}
 	if f.Kind == layout.KindEnd {
 		return nil
 	}
@@ -77,6 +86,20 @@ func (b *Rebuilder) Frame(s *segment.Segment, f *layout.Frame) error {
 	}
 	b.at.Time = f.Time
 	return b.put(f)
+}
+
+func (b *Rebuilder) followRestatement(s *segment.Segment, f *layout.Frame) error {
+	switch {
+	case b.restated == nil:
+	case f.Offset != b.restatedTo || f.Kind == layout.KindGap:
+		b.restated = nil
+	case f.Kind == layout.KindEnd || f.Count > 0 && f.Index >= s.EpochFirst:
+		b.checkpoints, b.restated = *b.restated, nil
+	default:
+		b.restatedTo += f.Size
+		return b.restated.applyFrame(s, f)
+	}
+	return nil
 }
 
 // gap gives up the indexes from the present one up to next.

@@ -29,8 +29,8 @@ type Ending struct {
 	Recovery
 }
 
-// unsynced is the part of a segment that lies above its mark and follows on from it.
-type unsynced struct {
+// remainder is the part of a segment that lies above its mark and follows on from it.
+type remainder struct {
 	name     roll.Name
 	from, to layout.Place
 	replay   layout.Place // for its mark
@@ -83,7 +83,7 @@ func (d *Dir) Recover() (Ending, error) {
 }
 
 // survey walks from the last durable mark to the end of the queue, by a tailer's own rules, and changes nothing.
-func (d *Dir) survey(names []roll.Name) (e Ending, parts []unsynced, err error) {
+func (d *Dir) survey(names []roll.Name) (e Ending, parts []remainder, err error) {
 	last, err := d.LastMarked(names)
 	if err != nil {
 		return e, nil, err
@@ -110,10 +110,11 @@ func (d *Dir) survey(names []roll.Name) (e Ending, parts []unsynced, err error) 
 }
 
 // surveySegment walks to the end of s, and brings the checkpoints up to there. It returns the end frame, if there is one.
-func surveySegment(s *segment.Segment, checkpoints *Checkpoints) (part unsynced, end layout.Frame, err error) {
-	part = unsynced{name: s.Name, from: s.Start(), replay: s.Mark.Replay}
+func surveySegment(s *segment.Segment, checkpoints *Checkpoints) (part remainder, end layout.Frame, err error) {
+	part = remainder{name: s.Name, from: s.Start(), replay: s.Mark.Replay}
 	if s.Marked() {
 		part.from = s.Mark.Place
+		*checkpoints = Checkpoints{} // the mark leads to them all
 	} else {
 		part.restated = &Checkpoints{}
 	}
@@ -141,7 +142,7 @@ func surveySegment(s *segment.Segment, checkpoints *Checkpoints) (part unsynced,
 }
 
 // seal makes the parts durable, and ends the epoch with the last.
-func (d *Dir) seal(parts []unsynced, checkpoints *Checkpoints) error {
+func (d *Dir) seal(parts []remainder, checkpoints *Checkpoints) error {
 	var tails []segment.Tail
 	for i, part := range parts {
 		s, err := d.openSegment(part.name, sys.OpenWritable)

@@ -36,9 +36,9 @@ type lanes struct {
 	routes         [2]delivery.Route
 	backlogRetryAt time.Time // when the resend route may be tried again after a failure
 
-	liveTurn   bool      // the live lane goes next if both lanes have work
-	catchingUp bool      // the live lane has yet to reach the end of the queue
-	pacedUntil time.Time // the catch-up rate allows no batch before this
+	liveTurn     bool      // the live lane goes next if both lanes have work
+	liveIsBehind bool      // the live lane has yet to reach the end of the queue
+	pacedUntil   time.Time // the catch-up rate allows no batch before this
 
 	waits      context.Context // ends with the run's context, or when Close begins
 	goal       uint64          // the run ends when all messages before this index are done
@@ -54,8 +54,8 @@ func (l *lanes) run(ctx context.Context, goal uint64) error {
 	return l.loop.Run(ctx)
 }
 
-// isCatchUp reports whether the run is a call of CatchUp.
-func (l *lanes) isCatchUp() bool { return l.goal != noGoal }
+// hasGoal reports whether the run ends at a certain index, as a call of CatchUp does.
+func (l *lanes) hasGoal() bool { return l.goal != noGoal }
 
 // separateRoutes reports whether the backlog has a route of its own. If so, the live lane goes on while that route fails.
 func (l *lanes) separateRoutes() bool { return l.config.ResendQueue && l.config.Resend != nil }
@@ -104,7 +104,7 @@ func (l *lanes) Take(ctx context.Context) (*delivery.Pending, error) {
 		case next == &l.backlog && !l.fillBacklog():
 		case next != nil:
 			l.begin(next)
-		case empty && l.isCatchUp():
+		case empty && l.hasGoal():
 			return nil, nil // the goal lay in a gap, or was not known
 		case liveOpen && !l.live.full:
 			if empty && emptyTimePassed {
@@ -126,7 +126,7 @@ func (l *lanes) takeLast() (*delivery.Pending, error) {
 	switch {
 	case l.current != nil && !l.failing():
 		return &l.current.sending.Pending, nil
-	case l.isCatchUp() && l.position.Lowest() < l.goal:
+	case l.hasGoal() && l.position.Lowest() < l.goal:
 		return nil, errClosed
 	}
 	return nil, nil
@@ -141,7 +141,7 @@ func (l *lanes) choose(liveOpen bool) (*lane, time.Duration) {
 	}
 	if liveOpen && l.live.reading.Count > 0 {
 		liveIn = 0
-		if !l.live.full && !l.isCatchUp() && (!l.hasBacklog() || retryIn > 0) {
+		if !l.live.full && !l.hasGoal() && (!l.hasBacklog() || retryIn > 0) {
 			liveIn = max(l.batching.DueIn(&l.live.reading.Pending), 0)
 		}
 		if l.live.paced {
@@ -170,13 +170,13 @@ func (l *lanes) countLimit(paced bool) int {
 // fillLive reads on in the live lane. It returns false if it met a gap or an error.
 func (l *lanes) fillLive() bool {
 	if l.live.reading.Count == 0 {
-		l.live.paced = l.catchingUp && l.config.CatchUpRate > 0
+		l.live.paced = l.liveIsBehind && l.config.CatchUpRate > 0
 	}
 	if err := l.live.fill(&l.batching, l.position.Next, l.countLimit(l.live.paced)); err != nil {
 		l.readFailed(&l.live, err)
 		return false
 	}
-	l.catchingUp = l.catchingUp && l.live.full
+	l.liveIsBehind = l.liveIsBehind && l.live.full
 	return true
 }
 

@@ -123,7 +123,7 @@ func (l *lanes) Failed(_ *delivery.Pending, reason error, r delivery.Retry) (wai
 	route, inOutage := l.routeIndex(), l.failing()
 	l.errs[route] = reason
 	var hold error // ends a CatchUp
-	if l.isCatchUp() && errors.Is(reason, delivery.Hold) {
+	if l.hasGoal() && errors.Is(reason, delivery.Hold) {
 		hold = reason
 	}
 	if route == resendRoute {
@@ -144,7 +144,7 @@ func (l *lanes) Failed(_ *delivery.Pending, reason error, r delivery.Retry) (wai
 		l.current = nil
 	}
 	l.live.discard(&l.batching) // WaitToRetry saves those messages as pending
-	l.catchingUp = !l.config.ResendQueue
+	l.liveIsBehind = !l.config.ResendQueue
 	l.fatal = cmp.Or(hold, l.fatal)
 	return true
 }

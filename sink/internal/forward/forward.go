@@ -103,7 +103,7 @@ func New(dir, name string, common *delivery.Config, c Config) (*Forwarder, error
 	}
 	f.deadLetters = queuewriter.New(f.config.DeadLetterDir, options...)
 	f.lanes = lanes{
-		Forwarder: f, batching: common.Batching, field: newResendField(c.ResendField), catchingUp: true, liveTurn: c.LiveFirst,
+		Forwarder: f, batching: common.Batching, field: newResendField(c.ResendField), liveIsBehind: true, liveTurn: c.LiveFirst,
 		routes: [2]delivery.Route{{Schedule: common.Schedule}, {Schedule: common.Schedule}},
 	}
 	f.loop = delivery.Loop{Source: &f.lanes, Report: f.report, RefusalLimit: common.RefusalLimit}

@@ -12,7 +12,7 @@ import (
 	"github.com/chronq/chronq/tailer"
 )
 
-// batch is a pending batch with a description of each message.
+// batch holds the messages that a lane has read and not yet delivered, with a description of each.
 type batch struct {
 	delivery.Pending
 	queue queue.ID
