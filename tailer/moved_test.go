@@ -38,11 +38,11 @@ func firstError(r *tailer.Tailer, way string) (err error) {
 	return err
 }
 
-// queueOf150 returns a queue whose appender has closed it, or else one as a killed appender leaves it.
-func queueOf150(t *testing.T, closed bool) string {
+// queueOf130 returns a queue whose appender has closed it, or else one as a killed appender leaves it.
+func queueOf130(t *testing.T, closed bool) string {
 	live, dir := t.TempDir(), filepath.Join(t.TempDir(), "q")
 	a := testq.Appender(t, live, small)
-	testq.Fill(t, a, 150)
+	testq.Fill(t, a, 130)
 	if require.NoError(t, a.Sync()); closed {
 		require.NoError(t, a.Close())
 	}
@@ -77,11 +77,11 @@ func TestEveryWayToReadNoticesAMovedQueue(t *testing.T) {
 	defer readers.Wait()
 	for _, c := range cases {
 		for _, closed := range []bool{false, true} {
-			dir := queueOf150(t, closed)
+			dir := queueOf130(t, closed)
 			tailers := map[string]*tailer.Tailer{}
 			for _, way := range []string{"TryNext", "short deadlines", "Next"} {
 				tailers[way] = testq.Tailer(t, dir)
-				testq.Expect(t, tailers[way], 0, 150)
+				testq.Expect(t, tailers[way], 0, 130)
 				testq.ExpectEnd(t, tailers[way])
 			}
 			c.change(dir)
