@@ -214,7 +214,7 @@ func TestAStageAnswersExactlyOnceThroughPowerCuts(t *testing.T) {
 					if n := rng.IntN(200); n < 40 {
 						s.step()
 					} else if n < 43 {
-						s.die(rng.IntN(4) > 0)
+						s.locked(func() { s.die(rng.IntN(4) > 0) })
 					}
 				})
 			}
@@ -240,7 +240,7 @@ func TestInputThatARunningStageReleasedIsNotNeededAfterAPowerCut(t *testing.T) {
 		s.lives(s.producer.Sync())
 		time.Sleep(5 * time.Millisecond)
 		if s.trim(); s.trimmed > 0 || time.Now().After(deadline) {
-			s.die(true)
+			s.locked(func() { s.die(true) })
 		}
 	})
 	require.NotZero(t, s.trimmed)
