@@ -155,10 +155,12 @@ func (im *importer) place(t Tailer, theirs *Summary, ours *queue.Summary) {
 	}
 	placed := PlacedTailer{Name: t.Name, Next: max(index, ours.First)}
 	i := slices.IndexFunc(ours.Tailers, func(old queue.Tailer) bool { return old.Name == t.Name })
-	if i < 0 || ours.Tailers[i].Next < placed.Next {
+	// One that is in place already is set again, since an import that was killed may not have synced it.
+	if i < 0 || ours.Tailers[i].Next <= placed.Next {
 		placed.Err = queue.SetTailer(im.to, t.Name, placed.Next)
 		// A tailer that is running in chronq has taken over, and keeps its own place.
-		if !errors.Is(placed.Err, queue.ErrLocked) {
+		moved := i < 0 || ours.Tailers[i].Next < placed.Next
+		if !errors.Is(placed.Err, queue.ErrLocked) && (moved || placed.Err != nil) {
 			im.done.Tailers = append(slices.DeleteFunc(im.done.Tailers, func(old PlacedTailer) bool { return old.Name == t.Name }), placed)
 		}
 	}
