@@ -9,11 +9,21 @@ import (
 
 // A page that the kernel has not handed out lately is slow to get: it must be reclaimed from the page cache or, in a virtual
 // machine, asked of the host, which takes milliseconds for a huge one. A page that was just freed is ready at once.
-// So for each page that it takes, the appender gives back its oldest durable one. That also bounds its share of the page cache.
+// So once pages come slowly, or the queue has its share of the page cache, the appender gives back its oldest durable page for each that it takes.
 //
-// These are fractions of the limit that WithPageCache sets.
-func (o *options) keptBytes() int         { return o.pageCache / 16 } // stay cached behind the last append, for tailers
-func (o *options) earlySyncBytes() int    { return o.pageCache / 32 } // start a sync, so that there are pages to give back
+// The methods below return fractions of the limit that WithPageCache sets.
+
+// keptBytes returns how much stays cached behind the last append, for tailers.
+func (o *options) keptBytes(pagesAreScarce bool) int {
+	if pagesAreScarce {
+		return o.pageCache / 16
+	}
+	return o.pageCache / 8 * 5
+}
+
+// earlySyncBytes returns how much is written before a sync starts early, so that there are pages to give back.
+func (o *options) earlySyncBytes() int { return o.pageCache / 32 }
+
 func (o *options) maxAheadBytes() int     { return min(o.pageCache/8, 32<<20) }
 func (o *options) maxUndurableBytes() int { return o.pageCache / 4 * 3 }
 

@@ -5,13 +5,17 @@ import (
 	"github.com/chronq/chronq/internal/sys"
 )
 
+// An appender that begins at fastStartRate, in bytes a second, gets huge pages before it has written one.
+const fastStartRate = 32 << 20
+
 // choosePageSize switches between small and huge pages as the rate changes, and reports whether they are huge.
 // A sync writes a changed page whole. With half a huge page's worth or more between syncs, that is at most three times what was appended.
 func (a *Appender) choosePageSize(at position) bool {
 	huge, r := a.progress.hugePages.Load(), &a.supply.rate
 	secondOver := r.update(at.total(), int(a.progress.flushes.Load()))
+	fastStart := a.progress.flushes.Load() == 0 && r.last.bytes == 0 && r.bytesPerSecond() >= fastStartRate
 	switch {
-	case !huge && a.segmentSize >= sys.HugePage && r.current.bytes/(r.current.flushes+1) >= sys.HugePage:
+	case !huge && a.segmentSize >= sys.HugePage && (fastStart || r.current.bytes/(r.current.flushes+1) >= sys.HugePage):
 		a.progress.hugePages.Store(true)
 		return true
 	case secondOver && huge && r.last.bytes/max(r.last.flushes, 1) < sys.HugePage/2:

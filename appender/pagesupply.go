@@ -21,6 +21,8 @@ const (
 
 	// A huge page that takes longer than this was not free and ready. One that was takes a fifth of it.
 	slowPage = time.Millisecond
+	// Each slow page adds slowPageScore to a score, and each quick one takes one off. At scarceScore, pages count as scarce for good.
+	slowPageScore, scarceScore = 4, 10
 )
 
 // pageSupply is the state of the goroutine supplyPages, which does all that an append would otherwise wait for: it reserves
@@ -32,17 +34,21 @@ type pageSupply struct {
 	ahead  atomic.Int64 // how many bytes it keeps ready
 
 	// Only the goroutine uses these.
-	rate        rate
-	evictedFor  int // the total up to which old pages were given back for new ones, or none could be
-	metSlowPage bool
-	started     int // the total up to which the disk was told to start writing
+	rate       rate
+	evictedFor int // the total up to which old pages were given back for new ones, or none could be
+	slowness   int // the score of slow pages
+	started    int // the total up to which the disk was told to start writing
 }
+
+// pagesAreScarce reports whether new pages have proved slow to get, so that the appender should live on those that it gives back.
+func (s *pageSupply) pagesAreScarce() bool { return s.slowness >= scarceScore }
 
 func (a *Appender) setUpPages() {
 	a.supply.wakeup = make(chan struct{}, 1)
 	a.supply.rate.restart(a.progress.now().total(), 0)
 	if a.warmPages {
-		a.cache.warm = sys.NewReservoir(a.keptBytes() + 2*a.earlySyncBytes() + a.maxAheadBytes())
+		a.supply.slowness = scarceScore
+		a.cache.warm = sys.NewReservoir(a.keptBytes(true) + 2*a.earlySyncBytes() + a.maxAheadBytes())
 	}
 }
 
@@ -178,7 +184,7 @@ func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at positi
 		taken = max(taken, min(taken+sys.HugePage, to))
 	}
 	if s := &a.supply; s.evictedFor < earlier+taken {
-		freed := a.cache.evictOldest(at.total() - a.keptBytes())
+		freed := a.cache.evictOldest(at.total() - a.keptBytes(s.pagesAreScarce()))
 		if freed > 0 {
 			s.evictedFor += freed
 			return true
@@ -190,8 +196,12 @@ func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at positi
 	}
 	start := time.Now()
 	touched := w.Pretouch(from, to)
-	if touched == sys.HugePage && time.Since(start) > slowPage {
-		a.supply.metSlowPage = true
+	if s := &a.supply; touched == sys.HugePage && !s.pagesAreScarce() {
+		if time.Since(start) > slowPage {
+			s.slowness += slowPageScore
+		} else {
+			s.slowness = max(s.slowness-1, 0)
+		}
 	}
 	return touched > 0
 }
@@ -203,7 +213,7 @@ func (a *Appender) startWriteback(at position) bool {
 	urgent := undurable >= a.maxUndurableBytes()/2
 	// While a burst gets its pages quickly, writing would only take time from that.
 	low := a.supplyIsLow()
-	if !urgent && !s.metSlowPage && low {
+	if !urgent && !s.pagesAreScarce() && low {
 		return false
 	}
 	if urgent || undurable >= a.earlySyncBytes() && a.syncMode != syncOnRequest {
