@@ -82,7 +82,8 @@ func WithClock(now func() time.Time) Option { return func(o *options) { o.now = 
 func WithExactTime() Option { return func(o *options) { o.exactTime = true } }
 
 // WithPageCache bounds the memory that the appender's files take in the page cache: at least 16 MiB, and 1 GiB by default.
-// The newest five eighths of that stay cached, or a sixteenth if memory is slow to get. A tailer further behind reads from the disk.
+// The newest five eighths of that stay cached. If memory proves slow to get, only the last second does, up to a sixteenth.
+// A tailer that is further behind reads from the disk.
 // An append waits for the disk when three quarters of it are not yet durable. Only Linux lets the appender give pages back.
 func WithPageCache(bytes int64) Option { return func(o *options) { o.pageCache = int(bytes) } }
 

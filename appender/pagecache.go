@@ -10,16 +10,18 @@ import (
 // A page that the kernel has not handed out lately is slow to get: it must be reclaimed from the page cache or, in a virtual
 // machine, asked of the host, which takes milliseconds for a huge one. A page that was just freed is ready at once.
 // So once pages come slowly, or the queue has its share of the page cache, the appender gives back its oldest durable page for each that it takes.
-//
+
+// keptBytes returns how much stays cached behind the last append, for tailers. Only supplyPages calls it.
+func (a *Appender) keptBytes() int {
+	if a.supply.pagesAreScarce() { // a second's worth, so that the cache stops growing within seconds at any rate
+		return min(max(a.supply.rate.recentBytes(), 4*sys.HugePage), a.maxScarceKeptBytes())
+	}
+	return a.pageCache / 8 * 5
+}
+
 // The methods below return fractions of the limit that WithPageCache sets.
 
-// keptBytes returns how much stays cached behind the last append, for tailers.
-func (o *options) keptBytes(pagesAreScarce bool) int {
-	if pagesAreScarce {
-		return o.pageCache / 16
-	}
-	return o.pageCache / 8 * 5
-}
+func (o *options) maxScarceKeptBytes() int { return o.pageCache / 16 }
 
 // earlySyncBytes returns how much is written before a sync starts early, so that there are pages to give back.
 func (o *options) earlySyncBytes() int { return o.pageCache / 32 }

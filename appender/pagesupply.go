@@ -48,7 +48,7 @@ func (a *Appender) setUpPages() {
 	a.supply.rate.restart(a.progress.now().total(), 0)
 	if a.warmPages {
 		a.supply.slowness = scarceScore
-		a.cache.warm = sys.NewReservoir(a.keptBytes(true) + 2*a.earlySyncBytes() + a.maxAheadBytes())
+		a.cache.warm = sys.NewReservoir(a.maxScarceKeptBytes() + 2*a.earlySyncBytes() + a.maxAheadBytes())
 	}
 }
 
@@ -184,7 +184,7 @@ func (a *Appender) touchNext(w *segment.Writer, earlier, from, to int, at positi
 		taken = max(taken, min(taken+sys.HugePage, to))
 	}
 	if s := &a.supply; s.evictedFor < earlier+taken {
-		freed := a.cache.evictOldest(at.total() - a.keptBytes(s.pagesAreScarce()))
+		freed := a.cache.evictOldest(at.total() - a.keptBytes())
 		if freed > 0 {
 			s.evictedFor += freed
 			return true
