@@ -19,7 +19,7 @@ test:
 
 # The fallbacks that macOS and other processors get.
 test-portable:
-	go test -tags portable $(CORE) ./fuzz ./sink ./cmd/qdump/internal/match
+	go test -tags portable $(CORE) ./fuzz ./sink ./sink/internal/... ./cmd/qdump/internal/match
 
 test-race:
 	go test -race -timeout 30m ./...
@@ -69,6 +69,7 @@ bench:
 
 bench-sink:
 	go -C bench run ./sinkbench
+	go -C bench run ./sharedbench
 
 bench-forward:
 	go -C bench test ./forwardbench -run '^$$' -bench 'Forward|Mirror' -benchtime 7x
