@@ -96,7 +96,7 @@ func (f *Follower) findByContent(l *logFile, entries []*entry) (failure error) {
 		case like == continues:
 			f.adopt(l, e, got)
 			return nil
-		case like == shorter && e.role != live && got.length() > 0 && l.isEarlierCopy(e):
+		case like == shorter && short == nil && e.role != live && got.length() > 0 && l.isEarlierCopy(e):
 			short, shortPrint = e, got
 		}
 	}

@@ -51,7 +51,12 @@ func TestSeveralRotationsPass(t *testing.T) {
 					r.write("app.log", "a\n")
 					r.expect("a")
 					pause()
-					for _, text := range []string{"b\nno newline", "c\n", "", "d\n"} {
+					// Where qdump cannot tell that the writer has left, a line without an end is stored later than the next file's.
+					end := "\n"
+					if r.seesWriters("app.log") {
+						end = ""
+					}
+					for _, text := range []string{"b\nno newline" + end, "c\n", "", "d\n"} {
 						r.write("app.log", text)
 						rotate(r, "app.log")
 					}

@@ -57,7 +57,8 @@ func (f *Follower) resumeAfterPowerCut(l *logFile, e *entry) {
 	place.Offset, place.Begun = from.offset, from.offset > start
 	place = f.skipStored(io.NewSectionReader(e.file, place.Offset, stored.Offset-place.Offset), place, from.time)
 	// A program that truncates its log and begins it with the same lines looks the same, so there must be another sign.
-	timeWentBack, hasRebooted := e.stat.modified <= l.modified, f.bootTime > l.modified
+	timeWentBack := e.stat.modified < l.modified || e.stat.modified == l.modified && e.stat.size < l.fingerprint.end
+	hasRebooted := f.bootTime > l.modified
 	if place.Offset <= start || !timeWentBack && !hasRebooted && place.Offset-start < sureOverlap {
 		return
 	}

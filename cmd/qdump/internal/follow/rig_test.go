@@ -193,6 +193,13 @@ func (r *rig) read(name string) string {
 	return string(data)
 }
 
+func (r *rig) seesWriters(name string) bool {
+	file, err := os.Open(r.path(name))
+	require.NoError(r.t, err)
+	defer file.Close()
+	return writersOf(file) != unknownWriters
+}
+
 func (r *rig) rename(from, to string) { require.NoError(r.t, os.Rename(r.path(from), r.path(to))) }
 func (r *rig) remove(name string)     { require.NoError(r.t, os.Remove(r.path(name))) }
 func (r *rig) truncate(name string)   { require.NoError(r.t, os.Truncate(r.path(name), 0)) }
