@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/chronq/chronq/internal/core"
 	"github.com/chronq/chronq/internal/layout"
@@ -128,10 +129,11 @@ func (s *Segment) Close() {
 }
 
 // Leave is Close for a reader that goes on in the next segment. Unmapping a large file takes hundreds
-// of microseconds, and the last Close of a deleted one milliseconds. So another goroutine does that.
+// of microseconds, and the last Close of a deleted one milliseconds. So another goroutine does that,
+// a moment later: one that started now might be given the core of the reader that woke it.
 func (s *Segment) Leave() {
 	if s.shares == 0 && s.Size > PagerStep {
-		go s.closeFile()
+		time.AfterFunc(time.Millisecond, s.closeFile)
 	} else {
 		s.Close()
 	}
