@@ -49,7 +49,7 @@ func ZeroCopy() Option { return func(o *options) { o.zeroCopy = true } }
 func WaitForQueue(ctx context.Context) Option { return func(o *options) { o.queueWait = ctx } }
 
 // BusySpin has Next spin until a message comes. It has the lowest latency and costs the appender nothing, but takes a whole core.
-// By default Next spins for 50 µs, then sleeps until the appender wakes it.
+// By default Next spins for 50 µs, or up to 10 ms after a busy stream, and then sleeps until the appender wakes it.
 func BusySpin() Option { return func(o *options) { o.cursor.Wait = store.BusySpin } }
 
 // Poll has Next look again after pauses that grow up to maxPause, which is the latency it gives up.

@@ -1,6 +1,9 @@
-// Package store is a queue's directory: its segments, their recovery, and the saved positions.
+// Package store is a queue's directory. It lists the segments, recovers them after a crash, trims them, and keeps the saved positions.
 //
-// One rule carries the rest: a segment gets a durable mark only when every earlier one is sealed
+// Reading has three layers. A Reader walks frames from one segment into the next, and a crossing decides whether the queue goes on there.
+// A messageReader turns those frames into groups of verified messages. A Cursor hands the messages out, moves and waits.
+//
+// Everything relies on one rule: a segment gets a durable mark only when every earlier one is sealed
 // on disk. So each segment's own mark tells damage from a tail that was never synced.
 package store
 
@@ -29,7 +32,7 @@ type Dir struct {
 	only    string      // the one segment file in view, if Open was given one
 	lock    *WriterLock // set if it was taken through this view, or the one that this came from
 	listing listing
-	headers map[roll.Name]layout.Header // of segments with a mark, whose First and BaseTime never rise
+	headers map[roll.Name]layout.Header // of segments with a mark, for seeks; a stale First or BaseTime leads to the same file
 }
 
 // Open returns a view of the queue at path, which may also be a single segment file.
@@ -149,7 +152,7 @@ func IsDamage(err error) bool {
 	return errors.As(err, &damage)
 }
 
-// unreadable reports whether err speaks of one segment that is gone or has no sound header.
+// unreadable reports whether err says that one segment is gone or has no sound header.
 func unreadable(err error) bool { return IsDamage(err) || errors.Is(err, fs.ErrNotExist) }
 
 func exists(path string) bool {

@@ -13,12 +13,12 @@ import (
 	"github.com/chronq/chronq/roll"
 )
 
-// listing is a run of the directory's segment names.
+// listing holds the directory's segment names in order, or a consecutive part of them.
 type listing struct {
 	names            []roll.Name
-	cutStart, cutEnd bool      // names were dropped there
+	cutStart, cutEnd bool      // narrow has dropped names at that end
 	changed          time.Time // the directory's time stamp before it was read
-	settled          bool      // any later change must alter that stamp
+	settled          bool      // that stamp was old enough that any later change must alter it
 }
 
 // Segments returns the names of the segments in order: at least one, or an error. The caller must not change them.
@@ -62,7 +62,7 @@ func (d *Dir) list() error {
 
 	names, err := d.readNames()
 	if n := len(names); err == nil && n > 0 && names[n-1].Number-names[0].Number != uint64(n-1) {
-		// A scan can miss a new name and yet see a newer one. A second cannot miss those below the newest seen.
+		// Reading a directory can miss a new name and yet see a newer one. A second reading cannot miss those below the newest seen.
 		newest := names[n-1].Number
 		names, err = d.readNames()
 		names = names[:after(names, newest)]
