@@ -19,7 +19,7 @@ var (
 	canTake = hasCRC && cpu.X86.HasAVX2
 	canFold = hasCRC && cpu.X86.HasAVX2 && cpu.X86.HasVPCLMULQDQ
 
-	canFold64 = canFold && cpu.X86.HasAVX512F //nolint:unused // the assembly reads it
+	canFold64 = canFold && cpu.X86.HasAVX512F // only the assembly reads it
 )
 
 // sum returns the CRC32C of b, whose length is a multiple of 4.

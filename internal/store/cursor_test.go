@@ -104,7 +104,7 @@ func TestCursorSeekAndScanAgreeAtEachKindOfCrossing(t *testing.T) {
 			require.NoError(t, scan.Run(t.Context(), d))
 			assert.Equal(t, c.damage, damage)
 			end, err := d.Seek(store.End, &store.Reader{})
-			defer end.Close()
+			end.Close()
 			if c.end == 0 {
 				assert.True(t, store.IsDamage(err), err)
 			} else {

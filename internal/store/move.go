@@ -169,7 +169,7 @@ func (c *Cursor) bounds() (first, next uint64, err error) {
 // endIndex returns the index at which the queue ends for this cursor. The caller holds mu.
 func (c *Cursor) endIndex() (uint64, error) {
 	end, err := c.dir.Seek(c.end(), &c.reader.Reader)
-	defer end.Close()
+	end.Close()
 	return end.At.Index, err
 }
 
