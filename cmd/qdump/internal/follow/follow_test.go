@@ -350,7 +350,7 @@ func TestATruncatedFileKeepsItsEncodingAndLosesItsZeros(t *testing.T) {
 			r.truncate("app.log")
 			r.until("it is seen", func() bool { return r.follower.families[r.path("app.log")].newest().fingerprint.length() == 0 })
 			pause()
-			_, err := writer.Seek(1<<36, 1)
+			_, err := writer.Seek(1<<25, 1)
 			require.NoError(r.t, err)
 			r.writeTo(writer, "\x00b\x00\n")
 			r.expect(want)
