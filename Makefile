@@ -5,7 +5,7 @@ CORE = ./roll ./internal/layout ./internal/spin ./internal/store ./appender ./ta
 FUZZTIME ?= 5m
 ROW ?= append
 
-.PHONY: build demo test test-portable test-race test-arm64 test-faults test-interop soak fuzz vet lint bench bench-sink bench-forward bench-peers bench-docs profile dist clean
+.PHONY: build demo test test-portable test-race test-arm64 test-faults test-interop soak fuzz vet lint bench bench-sink bench-stage bench-forward bench-peers bench-docs profile dist clean
 
 build:
 	$(BUILD) -o bin/qdump ./cmd/qdump
@@ -70,6 +70,9 @@ bench:
 bench-sink:
 	go -C bench run ./sinkbench
 	go -C bench run ./sharedbench
+
+bench-stage:
+	go -C bench run ./stagebench
 
 bench-forward:
 	go -C bench test ./forwardbench -run '^$$' -bench 'Forward|Mirror' -benchtime 7x

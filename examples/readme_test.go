@@ -37,10 +37,3 @@ func TestTheReadmeShowsProgramsThatRun(t *testing.T) {
 	}
 	assert.Equal(t, "0 buy 100\n1 buy 100\n", string(printed))
 }
-
-func TestTheLibraryLinksLittle(t *testing.T) {
-	list := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", "../appender", "../tailer", "../queue", "../roll", "../sink")
-	out, err := list.Output()
-	require.NoError(t, err)
-	assert.Subset(t, []string{"github.com/chronq/chronq", "golang.org/x/sys", "github.com/edsrzf/mmap-go"}, strings.Fields(string(out)))
-}

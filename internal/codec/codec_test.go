@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 )
 
 // A fixed seed makes a failure repeat. -rapid.seed=0 picks a new one.
@@ -36,7 +36,7 @@ func TestJSONLine(t *testing.T) {
 		"👩\u200d🚀":               "\"text\":\"👩\u200d🚀\"",
 		"a\nb\xff":               `"base64":"YQpi/w=="`,
 	} {
-		got := new(JSONEncoder).Append([]byte(">"), core.Position{Epoch: 3, Index: 7}, noon, []byte(msg))
+		got := new(JSONEncoder).Append([]byte(">"), queue.Position{Epoch: 3, Index: 7}, noon, []byte(msg))
 		assert.Equal(t, `>{"epoch":3,"index":7,"time":"2027-01-02T12:00:05.007900000Z",`+want+"}\n", string(got))
 	}
 }
@@ -79,7 +79,7 @@ func TestJSONRoundTrip(t *testing.T) {
 	text := rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) })
 	rapid.Check(t, func(t *rapid.T) {
 		msg := rapid.OneOf(text, rapid.SliceOf(rapid.Byte())).Draw(t, "msg")
-		pos := core.Position{Epoch: rapid.Uint64Max(1).Draw(t, "epoch"), Index: rapid.Uint64().Draw(t, "index")}
+		pos := queue.Position{Epoch: rapid.Uint64Max(1).Draw(t, "epoch"), Index: rapid.Uint64().Draw(t, "index")}
 		at := noon.Add(time.Duration(rapid.IntRange(0, 3).Draw(t, "step")) * 499_999_999)
 
 		line := new(JSONEncoder).Append(nil, pos, at, msg)
@@ -94,7 +94,7 @@ func TestJSONRoundTrip(t *testing.T) {
 
 func TestTheQuickDecoderAcceptsOnlyWhatPackageJSONDoes(t *testing.T) {
 	for _, msg := range []string{"a \"é\" \\ \r\n\t\x1b\u202e", "\xffbinary"} {
-		line := new(JSONEncoder).Append(nil, core.Position{Epoch: 10, Index: 7}, noon, []byte(msg))
+		line := new(JSONEncoder).Append(nil, queue.Position{Epoch: 10, Index: 7}, noon, []byte(msg))
 		line = line[:len(line)-1]
 		_, ok := decodeUsual(nil, line)
 		require.True(t, ok)
@@ -135,6 +135,6 @@ func BenchmarkJSONEncoder(b *testing.B) {
 	var out []byte
 	b.SetBytes(int64(len(msg)))
 	for i := uint64(1e7); b.Loop(); i++ {
-		out = encoder.Append(out[:0], core.Position{Epoch: 1, Index: i}, noon, msg)
+		out = encoder.Append(out[:0], queue.Position{Epoch: 1, Index: i}, noon, msg)
 	}
 }

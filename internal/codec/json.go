@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 )
 
 // JSONEncoder writes JSON lines:
@@ -28,7 +28,7 @@ type JSONEncoder struct {
 }
 
 // Append appends one JSON line, with its newline.
-func (e *JSONEncoder) Append(dst []byte, pos core.Position, t time.Time, msg []byte) []byte {
+func (e *JSONEncoder) Append(dst []byte, pos queue.Position, t time.Time, msg []byte) []byte {
 	if pos.Epoch != e.epoch || t.Unix() != e.second || e.epochText == nil {
 		e.epoch, e.second, e.nanos = pos.Epoch, t.Unix(), t.Nanosecond()
 		e.epochText = append(strconv.AppendUint(append(e.epochText[:0], `{"epoch":`...), pos.Epoch, 10), `,"index":`...)

@@ -11,8 +11,5 @@ const (
 	MaxBatchSize = 192 << 20
 )
 
-// Position has the fields of queue.Position, and can be assigned to and from it.
-type Position = struct{ Epoch, Index uint64 }
-
 // ID is a queue's identity. It can be assigned to and from a queue.ID.
 type ID = [16]byte

@@ -41,7 +41,7 @@ func (t Tail) SyncFrames() error {
 		return err
 	}
 	if t.Upto.Offset-t.Mark.Offset > layout.Stride {
-		t.UnmapPages(t.Mark.Offset, t.Upto.Offset)
+		t.unmapBeforeWriting(t.Mark.Offset, t.Upto.Offset)
 	}
 	// The head and the index are synced too, unless only the mark has changed there and they were synced lately.
 	from := t.Mark.Offset

@@ -1,6 +1,8 @@
 package segment
 
 import (
+	"os"
+
 	"github.com/chronq/chronq/internal/sys"
 )
 
@@ -69,8 +71,16 @@ func (w *Writer) StartWriting(from, to int) {
 	w.mappingMu.RLock()
 	defer w.mappingMu.RUnlock()
 	if !w.finished {
-		w.UnmapPages(from, to)
+		w.unmapBeforeWriting(from, to)
 		w.File.StartWriting(from, to)
+	}
+}
+
+// unmapBeforeWriting takes the pages that end between two offsets out of the mapping. They stay in the page cache, with their changes.
+// To write a mapped page the kernel write-protects it, and interrupts the other cores for each; this does so once for all.
+func (w *Writer) unmapBeforeWriting(from, to int) {
+	if to &^= os.Getpagesize() - 1; to > from {
+		sys.UnmapPages(w.Mem, from, to)
 	}
 }
 

@@ -130,7 +130,7 @@ func framesToKeep(s *segment.Segment) (frames []layout.Frame, ok bool) {
 		return nil, false
 	}
 	if s.Mark.Index > s.EpochFirst {
-		origins = append(origins, s.Header.Origin())
+		origins = append(origins, s.Origin())
 	}
 	if s.Mark.Index > s.First {
 		frames = append(frames, layout.Frame{Place: s.Start(), Kind: layout.KindOrigins, Body: layout.OriginsBody(origins)})

@@ -31,14 +31,6 @@ func PageSize(mem []byte, from int, huge bool) {
 // Pretouch takes the faults of writing to a part of mem now, without changing it.
 func Pretouch(mem []byte, from, to int) { advise(mem, from, to, unix.MADV_POPULATE_WRITE) }
 
-// UnmapPages takes the pages that end between two offsets out of the mapping. They stay in the page cache, with their changes.
-// Call it before they are written: the kernel would write-protect each on its own, and interrupt the other cores for each.
-func (f *File) UnmapPages(offset, end int) {
-	if end &^= os.Getpagesize() - 1; end > offset {
-		advise(f.Mem, offset, end, unix.MADV_DONTNEED)
-	}
-}
-
 // StartWriting has the disk begin on the bytes from offset up to end, so that a later sync has less to wait for. That sync reports any error.
 func (f *File) StartWriting(offset, end int) {
 	if end > offset { // a length of zero would mean all the rest

@@ -10,9 +10,6 @@ func PageSize([]byte, int, bool) {}
 // Pretouch does nothing, since reserving space has written the pages into the cache.
 func Pretouch([]byte, int, int) {}
 
-// UnmapPages does nothing.
-func (f *File) UnmapPages(int, int) {}
-
 // StartWriting leaves it all to the sync.
 func (f *File) StartWriting(int, int) {}
 

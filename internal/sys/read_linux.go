@@ -18,7 +18,7 @@ const (
 	wakeNobodyElse = 0xfff
 )
 
-// FutexWaitTagged sleeps while *word is value. It returns after FutexWake, after a FutexWakeTagged
+// FutexWaitTagged sleeps while *word is value. It returns after a wake of all, after a FutexWakeTagged
 // whose tag shares a bit with this one, after a signal, or after the timeout.
 func FutexWaitTagged(word *uint32, value, tag uint32, timeout time.Duration) {
 	var now unix.Timespec

@@ -4,14 +4,11 @@ package sys
 
 import (
 	"errors"
-	"math"
-	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// HasFutex says whether FutexWait can be woken.
+// HasFutex says whether FutexWaitTagged can be woken.
 const HasFutex = true
 
 // On Linux, msync is an fdatasync of the range.
@@ -32,18 +29,4 @@ func sizeAndLinks(fd int) (Status, error) {
 		return fstat(fd) // an old kernel, or a sandbox
 	}
 	return Status{Size: int(st.Size), Deleted: st.Nlink == 0}, nil
-}
-
-const futexWait, futexWake = 0, 1
-
-// FutexWait sleeps while *word is value, until FutexWake, a signal or the timeout. It reports whether it timed out.
-func FutexWait(word *uint32, value uint32, timeout time.Duration) (timedOut bool) {
-	ts := unix.NsecToTimespec(int64(timeout))
-	_, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value), uintptr(unsafe.Pointer(&ts)), 0, 0)
-	return errno == unix.ETIMEDOUT
-}
-
-// FutexWake wakes all who wait on word, in any process.
-func FutexWake(word *uint32) {
-	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, math.MaxInt32)
 }

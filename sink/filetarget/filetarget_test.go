@@ -13,13 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chronq/chronq/internal/core"
+	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink"
 	"github.com/chronq/chronq/sink/format"
 )
 
 func batch(texts ...string) (b sink.Batch) {
 	for i, text := range texts {
-		b.Messages = append(b.Messages, sink.Message{Data: []byte(text), Position: core.Position{Epoch: 5, Index: uint64(i)}, Time: time.Unix(0, 0)})
+		b.Messages = append(b.Messages, sink.Message{Data: []byte(text), Position: queue.Position{Epoch: 5, Index: uint64(i)}, Time: time.Unix(0, 0)})
 	}
 	return b
 }
