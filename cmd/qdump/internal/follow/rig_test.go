@@ -193,6 +193,14 @@ func (r *rig) read(name string) string {
 	return string(data)
 }
 
+// awaitClockTick waits until a new write would get a later time than the file has. Times are all that
+// tells copies apart, and older kernels advance them only every few milliseconds.
+func (r *rig) awaitClockTick(name string) {
+	info, err := os.Stat(r.path(name))
+	require.NoError(r.t, err)
+	time.Sleep(time.Until(info.ModTime().Add(12 * time.Millisecond)))
+}
+
 func (r *rig) seesWriters(name string) bool {
 	file, err := os.Open(r.path(name))
 	require.NoError(r.t, err)
@@ -251,4 +259,5 @@ func rotateByCopying(r *rig, name string) {
 	r.shift(name)
 	r.copy(name, name+".1")
 	r.truncate(name)
+	r.awaitClockTick(name)
 }
