@@ -13,6 +13,7 @@ import (
 // WithCompressAfter has the appender compress each finished segment in the background, once its newest message is older than age.
 // Zero means as soon as it is finished. By default nothing is compressed. queue.Compress says what that does.
 // It takes up to one core while it works, and Close waits for the segment that it is working on.
+// Under a size limit the copy that it is writing counts too, so a segment stays plain if the limit leaves no room for its copy.
 func WithCompressAfter(age time.Duration) Option {
 	return func(o *options) { o.compress, o.compressAfter = true, age }
 }
@@ -23,7 +24,7 @@ func (a *Appender) compressInBackground() {
 	var compressor store.Compressor
 	logged := ""
 	for {
-		request := store.CompressRequest{NewestFirst: true, Stop: a.stop}
+		request := store.CompressRequest{NewestFirst: true, Stop: a.stop, Room: a.roomForCopy}
 		if a.compressAfter > 0 {
 			request.Before = a.clock.now().Add(-a.compressAfter)
 		}
@@ -43,6 +44,20 @@ func (a *Appender) compressInBackground() {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// roomForCopy returns how many bytes the compressed copy of a segment of the given size may take, or 0 for any number.
+func (a *Appender) roomForCopy(size int64) int64 {
+	limit, setAside := a.retention.MaxBytes, int64(a.segmentSize) // by spaceToGoOn
+	if limit == 0 || size <= setAside {
+		return 0
+	}
+	t := a.trim(store.TrimRequest{})
+	if t.Finished > limit { // tailers hold the queue above its limit, and only compression can bring it down
+		return 0
+	}
+	// Half of what is free is left for the messages that come meanwhile.
+	return setAside + max(limit-t.Finished-a.retainer.headroom.Load(), 0)/2
 }
 
 // causeOf leaves the name of a temporary file out of err, since it differs at each try.

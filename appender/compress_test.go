@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -67,4 +68,36 @@ func TestAShortRunCompressesOneSegmentAndTheDefaultNone(t *testing.T) {
 
 	_, err = appender.Open(dir, appender.WithCompressAfter(-time.Second))
 	require.ErrorContains(t, err, "negative")
+}
+
+func TestTheCopyThatCompressionWritesStaysWithinTheSizeLimit(t *testing.T) {
+	dir, msg := testq.Dir(t), make([]byte, 1000)
+	a := testq.Appender(t, dir)
+	for range 3000 {
+		rand.Read(msg[:500])
+		_, err := a.Append(msg)
+		require.NoError(t, err)
+	}
+	require.NoError(t, a.Close())
+	var peak atomic.Int64
+	defer sys.Intercept(func(c sys.Call, do func() error) error {
+		err := do()
+		if c.Op == sys.OpWrite && strings.Contains(c.Path, "tmp-compress") {
+			peak.Store(max(peak.Load(), diskUse(dir)))
+		}
+		return err
+	})()
+	const limit = 4 << 20
+	testq.Write(t, dir, 0, maxBytes(limit), appender.WithCompressAfter(0))
+	require.LessOrEqual(t, peak.Load(), int64(limit))
+	require.Zero(t, testq.Info(t, dir).First, "nothing is deleted to make room for a copy")
+
+	leftover := filepath.Join(dir, ".chronq-tmp-compress-killed")
+	a = testq.Appender(t, dir, maxBytes(2*limit))
+	require.NoError(t, os.WriteFile(leftover, msg, 0o600))
+	require.NoError(t, a.Close())
+	require.NoFileExists(t, leftover)
+
+	testq.Write(t, dir, 0, maxBytes(2*limit), appender.WithCompressAfter(0))
+	require.True(t, isCompressed(testq.Segments(t, dir)[0]))
 }

@@ -43,9 +43,13 @@ func (g *ages) now() time.Time {
 	return wall
 }
 
-// saw notes where the queue ends, and returns how long that segment has been seen to be the last.
-func (g *ages) saw(segment, next uint64) time.Duration {
+// saw notes the last segment and the indexes that bound it, and returns how long that segment has been seen to be the last.
+func (g *ages) saw(segment, first, next uint64) time.Duration {
 	seen := sighting{segment, next, time.Now()}
+	// Messages that came just before a roll must not count as new for as long as the next segment grows.
+	if n := len(g.sightings); n > 0 && g.sightings[n-1].next < first {
+		g.sightings = append(g.sightings, sighting{segment - 1, first, seen.at})
+	}
 	switch n := len(g.sightings); {
 	case n == 0:
 		g.firstOwn = next
@@ -118,9 +122,9 @@ func (a *Appender) rollForAge() {
 // watchEnd notes where the queue ends. It returns the last segment's number, and whether the age limit wants it ended.
 func (a *Appender) watchEnd() (number uint64, due bool) {
 	a.lock.Lock()
-	number, next, began := a.segment.Number, a.out.At.Index, time.Unix(0, a.segment.BaseTime)
+	number, first, next, began := a.segment.Number, a.segment.First, a.out.At.Index, time.Unix(0, a.segment.BaseTime)
 	a.lock.Unlock()
 	a.retainer.lock()
 	defer a.retainer.unlock()
-	return number, a.retainer.ages.saw(number, next) >= a.rollInterval() || !a.mayContinue(began)
+	return number, a.retainer.ages.saw(number, first, next) >= a.rollInterval() || !a.mayContinue(began)
 }

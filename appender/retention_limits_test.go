@@ -128,6 +128,26 @@ func TestAnAgeLimitIsADeadline(t *testing.T) {
 	}
 }
 
+func TestAnAgeLimitIsMetForMessagesThatCameJustBeforeARoll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := testq.QuickDir(t)
+		a := testq.Appender(t, dir, maxAge(time.Hour))
+		var written []time.Time
+		for step := range 250 {
+			if step < 40 {
+				testq.Fill(t, a, 1)
+				written = append(written, time.Now())
+			}
+			if step == 10 {
+				require.NoError(t, a.Roll())
+			}
+			time.Sleep(20 * time.Second)
+			synctest.Wait()
+			requireAgeLimitMet(t, dir, time.Hour, written)
+		}
+	})
+}
+
 func TestAnAgeLimitHoldsForShortRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := testq.QuickDir(t)

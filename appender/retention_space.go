@@ -46,9 +46,14 @@ func segmentSizeFor(space int64) int {
 
 // spaceToGoOn returns the most disk space that the queue needs, beside its finished segments, until the next roll:
 // a segment of the given capacity, another like it and a spare, which are made ready while that roll waits, and the small files.
+// Compression needs room for one more segment, which is the copy that it is writing.
 func (a *Appender) spaceToGoOn(capacity int) int64 {
 	const smallFiles = 32 << 10
-	return int64(2*capacity+a.segmentSize) + min(smallFiles, a.retention.MaxBytes/8)
+	space := int64(2*capacity+a.segmentSize) + min(smallFiles, a.retention.MaxBytes/8)
+	if a.compress {
+		space += int64(a.segmentSize)
+	}
+	return space
 }
 
 // afterRoll starts a trim, given the size of the segment that just ended. The caller holds the lock.

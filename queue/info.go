@@ -109,10 +109,12 @@ func summarize(d *store.Dir) (s Summary, err error) {
 		return s, err
 	}
 	s.Segments = len(m.names)
-	if m.sizes, s.Bytes, err = d.DiskUsage(m.names); err != nil {
+	usage, err := d.DiskUsage(m.names)
+	if err != nil {
 		return s, err
 	}
-	s.CompressedSegments, s.UncompressedBytes = d.CompressedSegments(m.names, m.sizes)
+	m.sizes, s.Bytes = usage.Each, usage.Total
+	s.CompressedSegments, s.UncompressedBytes = d.CompressedSegments(m.names, usage)
 	for _, named := range tailers {
 		s.Tailers = append(s.Tailers, m.tailer(d, named, s.First))
 	}

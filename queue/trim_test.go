@@ -3,6 +3,8 @@ package queue_test
 import (
 	"os"
 	"path/filepath"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -217,4 +219,56 @@ func TestASizeLimitCountsACompressedSegmentAsTheDiskHoldsIt(t *testing.T) {
 	after := testq.Info(t, dir)
 	assert.True(t, after.CompressedSegments == 1 && after.Bytes > limit*2/3 && after.Bytes <= limit, "%+v", after)
 	requireGoesOn(t, dir, before, done.Next)
+}
+
+func TestInfoOpensNoPlainSegmentToFindTheCompressedOnes(t *testing.T) {
+	const segments = 60
+	dir := testq.QuickDir(t)
+	a := testq.Appender(t, dir)
+	for i := range segments {
+		testq.Fill(t, a, 200+i)
+		require.NoError(t, a.Roll())
+	}
+	require.NoError(t, a.Close())
+	var opens atomic.Int64
+	defer sys.Intercept(func(c sys.Call, do func() error) error {
+		if c.Op == sys.OpOpen && filepath.Ext(c.Path) == ".cq" {
+			opens.Add(1)
+		}
+		return do()
+	})()
+	assert.Zero(t, testq.Info(t, dir).CompressedSegments)
+	assert.Less(t, opens.Load(), int64(segments/2))
+
+	require.Len(t, mustCompress(t, dir).Files, segments)
+	assert.Equal(t, segments, testq.Info(t, dir).CompressedSegments)
+	testq.ExpectSound(t, dir)
+}
+
+func TestATrimOnAFullDiskLeavesAGapAndNoDamageForATailerInTheSegment(t *testing.T) {
+	const n = 200_000
+	dir := oneSegment(t, n)
+	testq.Write(t, dir, 1)
+	r := testq.Tailer(t, dir)
+	require.NoError(t, r.MoveTo(n/4))
+	var refused atomic.Bool
+	defer sys.Intercept(func(c sys.Call, do func() error) error {
+		if c.Op == sys.OpReserve && refused.CompareAndSwap(false, true) {
+			return syscall.ENOSPC
+		}
+		return do()
+	})()
+	done, err := queue.Trim(dir, roll.Retention{MaxBytes: testq.Info(t, dir).Bytes / 4})
+	require.NoError(t, err)
+	require.True(t, refused.Load())
+	for err == nil { // where a file system makes no holes, the tailer reads on
+		var ok bool
+		if _, ok, err = r.TryNext(); !ok && err == nil {
+			return
+		}
+	}
+	var gap *queue.GapError
+	require.ErrorAs(t, err, &gap)
+	assert.Equal(t, done.Next, gap.Next)
+	testq.Expect(t, r, done.Next, n+1)
 }

@@ -50,7 +50,7 @@ func (s *Segment) openBlocks() (err error) {
 	if t := s.blocks.table; t != nil && !s.Mark.Sealed { // damage has taken the marks
 		s.Mark = layout.Mark{Place: t[len(t)-1].Place, Sealed: true}
 	}
-	s.Whole = true
+	s.FullyDurable = true
 	return s.Map(max(s.Size, layout.HeadSize), false)
 }
 
@@ -197,11 +197,11 @@ func (s *Segment) CheckTables() (damaged []int, err error) {
 	if t == nil { // reading the first frame reports that
 		return nil, nil
 	}
-	front, back := s.EncodeTable(t, layout.Mark{Place: t[len(t)-1].Place, Sealed: true})
+	front, back, backAt := encodeTables(&s.Header, t, layout.Mark{Place: t[len(t)-1].Place, Sealed: true})
 	for _, part := range []struct {
 		offset int
 		want   []byte
-	}{{layout.HeadSize, front[layout.HeadSize:]}, {t.FileSize() - len(back), back}} {
+	}{{layout.HeadSize, front[layout.HeadSize:]}, {backAt, back}} {
 		got, err := s.ReadAt(part.offset, len(part.want))
 		if err != nil {
 			return nil, err

@@ -16,11 +16,28 @@ import (
 const writeSize = 1 << 20
 
 // ErrNoGain says that a compressed copy would not be worth keeping.
-var ErrNoGain = errors.New("the segment does not shrink")
+var ErrNoGain = errors.New("the segment does not shrink enough")
+
+// MayBeCompressed reports whether a segment file of that length can be a compressed one, which spares opening all the others.
+// The length of a plain segment is a multiple of four, and that of a compressed one never is.
+func MayBeCompressed(length int64) bool { return length%4 != 0 }
+
+// encodeTables returns what a compressed segment has before its blocks, and behind them from the offset backAt on.
+func encodeTables(h *layout.Header, t layout.Table, m layout.Mark) (front, back []byte, backAt int) {
+	front, back = h.EncodeTable(t, m)
+	backAt = t.FileSize() - len(back)
+	if !MayBeCompressed(int64(t.FileSize())) {
+		back = append([]byte{0}, back...)
+	}
+	return front, back, backAt
+}
 
 // A Compressor writes compressed copies of segments. It keeps its buffers, so that a process
 // that compresses in the background makes little garbage. The zero value is ready to use.
 type Compressor struct {
+	// MaxSize, unless it is zero, is the most bytes that a copy may take. Copy gives up a larger one with ErrNoGain.
+	MaxSize int
+
 	encoder        layout.BlockEncoder
 	out, blockData []byte
 }
@@ -59,20 +76,23 @@ func (c *Compressor) copy(src source, out *sys.File) error {
 	if src.Compressed {
 		limit = layout.MaxCapacity
 	}
+	if c.MaxSize > 0 {
+		limit = min(limit, c.MaxSize)
+	}
 	table, err := c.writeBlocks(src, &header, layout.HeadSize+layout.TableSize(blocks), limit, out)
 	if err != nil {
 		return err
 	}
-	front, back := header.EncodeTable(table, mark)
+	front, back, backAt := encodeTables(&header, table, mark)
 	if len(table) != blocks {
 		return src.Damage(src.from, "the segment changed while it was compressed")
-	} else if table.FileSize() > limit {
+	} else if backAt+len(back) > limit {
 		return ErrNoGain
 	}
-	if err := cmp.Or(out.WriteAt(front, 0), out.WriteAt(back, table.FileSize()-len(back)), out.Sync()); err != nil {
+	if err := cmp.Or(out.WriteAt(front, 0), out.WriteAt(back, backAt), out.Sync()); err != nil {
 		return err
 	}
-	out.DropCache(0, roundUp(table.FileSize(), sys.HugePage))
+	out.DropCache(0, roundUp(backAt+len(back), sys.HugePage))
 	return c.compare(src, out.Path(), header, mark)
 }
 

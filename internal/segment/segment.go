@@ -28,8 +28,8 @@ type Segment struct {
 
 	// LaterMarked, if set, reports whether a later segment has a mark. Then all of this one was durable, whatever its own mark says.
 	LaterMarked func() (bool, error)
-	// Whole says that this is known to be so.
-	Whole bool
+	// FullyDurable says that this is known to be so.
+	FullyDurable bool
 	// Walked is an offset below which the frames are known to follow each other.
 	Walked int
 	// BadMarks is how many of the two marks were unsound when the file was opened.
@@ -163,7 +163,7 @@ func (s *Segment) Durable(offset int) bool {
 	if offset >= s.Mark.End() {
 		s.ReloadMark()
 	}
-	return offset < s.Mark.End() || s.Whole
+	return offset < s.Mark.End() || s.FullyDurable
 }
 
 // window returns the part of the segment that is in memory around the frame at offset, and the offset at which that part starts.
@@ -211,8 +211,8 @@ func (s *Segment) FrameAt(p layout.Place, f *layout.Frame) (bool, error) {
 	if errors.Is(why, core.ErrUnsupported) {
 		return false, fmt.Errorf("%q at offset %d: %w", s.Path(), p.Offset, why)
 	}
-	due, err := s.due(p, errors.Is(why, layout.ErrBlank))
-	if !due {
+	mustExist, err := s.frameMustExist(p, errors.Is(why, layout.ErrBlank))
+	if !mustExist {
 		return false, err
 	}
 	// The appender may have written it since the first look.
@@ -222,8 +222,8 @@ func (s *Segment) FrameAt(p layout.Place, f *layout.Frame) (bool, error) {
 	return true, nil
 }
 
-// due reports whether there must be a sound frame at p by now.
-func (s *Segment) due(p layout.Place, blank bool) (bool, error) {
+// frameMustExist reports whether there must be a sound frame at p by now.
+func (s *Segment) frameMustExist(p layout.Place, blank bool) (bool, error) {
 	if s.Durable(p.Offset) {
 		return true, nil
 	}
@@ -237,17 +237,17 @@ func (s *Segment) due(p layout.Place, blank bool) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if s.Whole || s.Shrunk(st) {
+	if s.FullyDurable || s.Shrunk(st) {
 		return true, nil
 	}
 	s.sized = true
 	return !blank && s.LockedByOther(), nil
 }
 
-// Probe asks LaterMarked, once, and sets Whole.
+// Probe asks LaterMarked, once, and sets FullyDurable.
 func (s *Segment) Probe() (err error) {
 	if s.LaterMarked != nil {
-		if s.Whole, err = s.LaterMarked(); err == nil {
+		if s.FullyDurable, err = s.LaterMarked(); err == nil {
 			s.LaterMarked = nil
 		}
 	}
@@ -256,7 +256,7 @@ func (s *Segment) Probe() (err error) {
 
 // EndsAt reports, cheaply, that the queue ends at offset. If it returns false it still may, so call FrameAt. The caller guards against faults.
 func (s *Segment) EndsAt(offset int) bool {
-	return s.sized && !s.Whole && offset >= s.Mark.End() && layout.BlankAboveMarks(s.Mem, offset)
+	return s.sized && !s.FullyDurable && offset >= s.Mark.End() && layout.BlankAboveMarks(s.Mem, offset)
 }
 
 // Shrunk reports whether the file is now shorter than it has been.

@@ -41,7 +41,10 @@ type CompressRequest struct {
 	// NewestFirst keeps old segments that do not shrink from taking up the whole of each short run.
 	NewestFirst bool
 	// Stop, once it is closed, ends the work as soon as one segment has been tried.
-	Stop     <-chan struct{}
+	Stop <-chan struct{}
+	// Room, if set, returns how many bytes the copy of a segment of the given size may take, or 0 for any number.
+	// A segment whose copy would be larger stays as it is.
+	Room     func(size int64) int64
 	Progress func(done, total int64)
 }
 
@@ -81,7 +84,7 @@ func (c *Compressor) Run(ctx context.Context, d *Dir, r CompressRequest) (done C
 		if err := ctx.Err(); err != nil || tried && isClosed(r.Stop) {
 			return done, errors.Join(damage, err)
 		}
-		settled, err := c.compress(ctx, d, name, r.Before, &done)
+		settled, err := c.compress(ctx, d, name, r, &done)
 		if err != nil && !IsDamage(err) {
 			return done, errors.Join(damage, err)
 		}
@@ -113,10 +116,10 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // compress deals with one segment. It reports whether that is settled, so that it needs no other look.
-func (c *Compressor) compress(ctx context.Context, d *Dir, name roll.Name, before time.Time, done *Compressed) (settled bool, err error) {
+func (c *Compressor) compress(ctx context.Context, d *Dir, name roll.Name, r CompressRequest, done *Compressed) (settled bool, err error) {
 	// An appender that opens the queue deletes unfinished files, and it or a trim may replace the segment. Then try again.
 	for range 3 {
-		settled, err = c.tryCompress(ctx, d, name, before, done)
+		settled, err = c.tryCompress(ctx, d, name, r, done)
 		if !errors.Is(err, fs.ErrNotExist) {
 			return settled, err
 		}
@@ -127,7 +130,7 @@ func (c *Compressor) compress(ctx context.Context, d *Dir, name roll.Name, befor
 	return false, nil
 }
 
-func (c *Compressor) tryCompress(ctx context.Context, d *Dir, name roll.Name, before time.Time, done *Compressed) (settled bool, err error) {
+func (c *Compressor) tryCompress(ctx context.Context, d *Dir, name roll.Name, r CompressRequest, done *Compressed) (settled bool, err error) {
 	s, err := d.OpenSegment(name)
 	if err != nil {
 		return false, err
@@ -137,7 +140,7 @@ func (c *Compressor) tryCompress(ctx context.Context, d *Dir, name roll.Name, be
 		return s.Mark.Sealed, nil
 	}
 	// An appender holds its lock until the sealed mark is on disk too.
-	if !before.IsZero() && time.Unix(0, s.Mark.Time).After(before) || s.LockedByOther() {
+	if !r.Before.IsZero() && time.Unix(0, s.Mark.Time).After(r.Before) || s.LockedByOther() {
 		return false, nil
 	}
 	old, err := sys.UsageOf(s.Path())
@@ -147,12 +150,20 @@ func (c *Compressor) tryCompress(ctx context.Context, d *Dir, name roll.Name, be
 	if err := s.MapFrames(); err != nil {
 		return false, err
 	}
+	if r.Room != nil {
+		c.copier.MaxSize = int(min(r.Room(old.Bytes), layout.MaxCapacity))
+	}
 	copied, err := d.writeCompressed(ctx, &c.copier, s, s.Start())
 	if errors.Is(err, segment.ErrNoGain) {
 		done.Unchanged = append(done.Unchanged, s.Path())
 		return true, nil
 	} else if err != nil {
-		if s.Deleted() { // a trim on a full disk makes holes in a segment before it deletes it
+		if IsDamage(err) { // a trim on a full disk makes holes in a segment before it deletes it, so let that finish
+			if lock, err := d.lockTailers(true); err == nil {
+				lock.Close()
+			}
+		}
+		if s.Deleted() {
 			err = fs.ErrNotExist
 		}
 		return false, err

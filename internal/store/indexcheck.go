@@ -18,7 +18,7 @@ func (x *indexCheck) check(f *layout.Frame) error {
 	if s.Compressed {
 		return x.checkTables(f)
 	}
-	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.Whole {
+	if f.Kind == layout.KindEnd || f.Offset >= s.Mark.End() && !s.FullyDurable {
 		return nil
 	}
 	for ; x.next <= f.Offset/layout.Stride; x.next++ {

@@ -34,7 +34,7 @@ func (r *Reader) fastPath(next uint64) layout.Run {
 	run := s.Run(r.At, next)
 	if next < s.EpochFirst { // a later frame may have another epoch
 		run.Limit(0)
-	} else if r.durableOnly && !s.Whole {
+	} else if r.durableOnly && !s.FullyDurable {
 		run.Limit(s.Mark.End())
 	}
 	return run
@@ -46,9 +46,12 @@ func (r *Reader) Peek(f *layout.Frame) (bool, error) {
 		ok, err := r.Seg.FrameAt(r.At, f)
 		if ok && r.durableOnly && !r.Seg.Durable(r.At.Offset) {
 			err = r.Seg.Probe()
-			ok = r.Seg.Whole
+			ok = r.Seg.FullyDurable
 		}
 		if !ok {
+			if err != nil && IsDamage(err) && r.skipTrimmed() {
+				continue
+			}
 			return false, err
 		}
 		if f.Kind != layout.KindEnd {
@@ -61,6 +64,25 @@ func (r *Reader) Peek(f *layout.Frame) (bool, error) {
 		r.Seg.Leave()
 		r.Seg, r.At = next, at
 	}
+}
+
+// skipTrimmed moves to the oldest message, and reports true, if a trim has deleted the one that the reader is at.
+// On a full disk a trim makes holes in a segment before it deletes it, and to a reader that is still there those look like damage.
+func (r *Reader) skipTrimmed() bool {
+	if r.dir.only != "" || !r.Seg.Deleted() {
+		return false
+	}
+	oldest, err := r.dir.View().Seek(Start, &Reader{})
+	if err != nil {
+		return false
+	}
+	if oldest.Seg.Queue != r.Seg.Queue || oldest.At.Index <= r.At.Index {
+		oldest.Close()
+		return false
+	}
+	r.Seg.Leave()
+	r.Seg, r.At = oldest.Seg, oldest.At
+	return true
 }
 
 // Spot describes the place of a Reader, for code that knows nothing of frames.

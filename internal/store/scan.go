@@ -132,7 +132,7 @@ func (c *Scan) segment(name roll.Name, whole, newest bool) (more bool, err error
 	case err != nil:
 		return false, err
 	}
-	s.LaterMarked, s.Whole = nil, whole || unreadable && !s.Marked()
+	s.LaterMarked, s.FullyDurable = nil, whole || unreadable && !s.Marked()
 	if enter, more, err := c.cross(s); !enter || err != nil {
 		s.Close()
 		return more, err
@@ -198,7 +198,7 @@ func (c *Scan) head(s *segment.Segment, damage *core.DamageError) error {
 		err = c.report(s, layout.MarkOffset(1-slot), "a durable mark fails its checksum")
 	}
 	at := layout.HeaderCopies(s.Size)[0]
-	if h, copyErr := layout.ParseHeader(head[at:]); err == nil && (s.Marked() || s.Whole) && (copyErr != nil || h != s.Header) {
+	if h, copyErr := layout.ParseHeader(head[at:]); err == nil && (s.Marked() || s.FullyDurable) && (copyErr != nil || h != s.Header) {
 		err = c.report(s, at, "the copy of the segment header is damaged")
 	}
 	return err

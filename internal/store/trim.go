@@ -76,6 +76,9 @@ func (d *Dir) Trim(r TrimRequest) (Trimmed, error) {
 		if lock, err := d.lockTailers(!r.NoWait); err == nil {
 			defer lock.Close()
 			_ = removeTemps(lock.Path()) // a trim that was killed may have left a large one
+			if r.Keep.MaxBytes > 0 || r.DiskFull {
+				_ = d.removeDeadCopies() // and so may a compression
+			}
 		} else if !errors.Is(err, syscall.ENOSPC) {
 			return Trimmed{}, err
 		}
@@ -130,9 +133,11 @@ func (t *trimmer) measure() (err error) {
 	if t.Keep.MaxBytes == 0 {
 		return nil
 	}
-	if t.sizes, t.total, err = t.dir.DiskUsage(t.names); err != nil {
+	usage, err := t.dir.DiskUsage(t.names)
+	if err != nil {
 		return err
 	}
+	t.sizes, t.total = usage.Each, usage.Total
 	hole := t.holeSize()
 	t.sizes[0] += hole
 	t.total += hole + cutBytes

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
@@ -14,18 +15,29 @@ import (
 // deadLettersDir holds, by default, a queue of dead letters for each forwarder.
 const deadLettersDir = "dead"
 
-// DiskUsage returns the disk space that each segment takes, and the sum. One that was just deleted takes none.
-func (d *Dir) DiskUsage(names []roll.Name) (each []int64, total int64, err error) {
-	each = make([]int64, len(names))
+// SegmentUsage is the disk space that some segments take.
+type SegmentUsage struct {
+	Each  []int64 // one that was just deleted takes none
+	Total int64
+
+	maybeCompressed []int // positions in Each
+}
+
+// DiskUsage returns the disk space of the named segments. It opens none of them.
+func (d *Dir) DiskUsage(names []roll.Name) (SegmentUsage, error) {
+	all := SegmentUsage{Each: make([]int64, len(names))}
 	for i, name := range names {
 		u, err := sys.UsageOf(d.File(name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, 0, err
+			return SegmentUsage{}, err
 		}
-		each[i] = u.Bytes
-		total += u.Bytes
+		all.Each[i] = u.Bytes
+		all.Total += u.Bytes
+		if segment.MayBeCompressed(u.Length) {
+			all.maybeCompressed = append(all.maybeCompressed, i)
+		}
 	}
-	return each, total, nil
+	return all, nil
 }
 
 // entry is a file or directory, with its size.
@@ -64,17 +76,17 @@ func (d *Dir) DeadLetterDirs() (dirs []string, err error) {
 	return dirs, err
 }
 
-// CompressedSegments counts the compressed ones among the segments, whose disk space is given in sizes.
+// CompressedSegments counts the compressed ones among the segments, whose disk space is given in usage.
 // It also returns the size that all the segments would have without compression.
-func (d *Dir) CompressedSegments(names []roll.Name, sizes []int64) (count int, plainBytes int64) {
-	for i, name := range names {
-		size := sizes[i]
-		if s, err := d.OpenSegment(name); err == nil { // Verify reports one that cannot be opened
+func (d *Dir) CompressedSegments(names []roll.Name, usage SegmentUsage) (count int, plainBytes int64) {
+	plainBytes = usage.Total
+	for _, i := range usage.maybeCompressed {
+		if s, err := d.OpenSegment(names[i]); err == nil { // Verify reports one that cannot be opened
 			if s.Close(); s.Compressed {
-				count, size = count+1, int64(s.Mark.End())
+				count++
+				plainBytes += int64(s.Mark.End()) - usage.Each[i]
 			}
 		}
-		plainBytes += size
 	}
 	return count, plainBytes
 }
