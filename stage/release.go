@@ -79,8 +79,10 @@ func (s *stage) release(durable place) error {
 		if err != nil {
 			return err
 		}
-		kept := s.hold.NextIndex()
-		durable = place{next: min(kept, s.firstNeeded(min(kept, end)))}
+		safe := min(s.hold.NextIndex(), end)
+		if durable = (place{next: s.firstNeeded(safe)}); durable.next > safe {
+			return nil // the stage may yet have to start from an older snapshot, so that one's inputs are kept
+		}
 	}
 	err := durable.seek(s.hold)
 	if err == nil {

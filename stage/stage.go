@@ -87,19 +87,27 @@ type stage struct {
 }
 
 func (s *stage) open(ctx context.Context) (err error) {
-	if sameDir(s.inDir, s.outDir) {
-		return errors.New("its input and its output are the same queue")
-	}
 	inOpts := append([]tailer.Option{tailer.ZeroCopy()}, s.tailerOptions...)
 	if s.wait {
 		inOpts = append(inOpts, tailer.WaitForQueue(ctx))
 	}
-	if s.in, err = tailer.Open(s.inDir, inOpts...); err != nil {
+	// This tailer only shows that the input is there. If a standby kept it open, its segment would stay on disk after a trim.
+	probe, err := tailer.Open(s.inDir, inOpts...)
+	if err != nil {
 		return err
+	}
+	if err := probe.Close(); err != nil {
+		return err
+	}
+	if sameDir(s.inDir, s.outDir) {
+		return errors.New("its input and its output are the same queue")
 	}
 	// With exact times, an output never seems older than the input that caused it.
 	outOpts := append([]appender.Option{appender.WithExactTime()}, s.appenderOptions...)
 	if s.out.appender, err = whileLocked(ctx, s.wait, func() (*appender.Appender, error) { return appender.Open(s.outDir, outOpts...) }); err != nil {
+		return err
+	}
+	if s.in, err = tailer.Open(s.inDir, inOpts...); err != nil {
 		return err
 	}
 	input, err := queue.Info(s.inDir)
@@ -144,10 +152,12 @@ func sameDir(a, b string) bool {
 
 // flushAndRelease makes all that is complete durable, and releases the input up to there. The background goroutine must not be running.
 func (s *stage) flushAndRelease() error {
-	if err := s.out.finish(); err != nil {
+	err := s.out.finish()
+	// After a failed append, what came before it is still released: on a full disk, that may be what makes room.
+	if err != nil && s.out.appender.Sync() != nil {
 		return err
 	}
-	return s.release(s.out.published)
+	return join(err, s.release(s.out.published))
 }
 
 // close publishes what is complete, makes it durable, and closes whatever open has opened.

@@ -88,16 +88,16 @@ func tryLock(f *sys.File) (*sys.File, error) {
 }
 
 // ensureLifeFile makes and locks the file that shows that this writer is alive, unless it is in place.
-func (w *Writer) ensureLifeFile() error {
-	if w.lifeFile != nil && !isMoved(w.lifeFile) {
-		return nil
+func (w *Writer) ensureLifeFile() (err error) {
+	if w.lifeFile == nil || isMoved(w.lifeFile) {
+		w.removeLifeFile()
+		if w.lifeFile, err = w.create(lifeFilePath(w.dir, w.id.String())); err != nil {
+			return err
+		}
 	}
-	w.removeLifeFile()
-	f, err := w.create(lifeFilePath(w.dir, w.id.String()))
-	if err == nil {
-		w.lifeFile, err = tryLock(f)
-	}
-	if err == nil && isMoved(f) { // the holder found it before it was locked
+	// A holder that finds the file before it is locked removes it. The next one must not be made until that has happened.
+	locked, err := w.lifeFile.TryLock()
+	if err == nil && (!locked || isMoved(w.lifeFile)) {
 		err = errTryAgain
 	}
 	return err

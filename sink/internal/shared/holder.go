@@ -25,6 +25,8 @@ import (
 const (
 	// cleanUpDelay lets the system release the lock of a writer that has died, and lets one look serve many that have left.
 	cleanUpDelay = 100 * time.Millisecond
+	// socketCheckInterval is how often the holder looks whether somebody has deleted its socket.
+	socketCheckInterval = time.Second
 	// keptBuffer is the largest buffer that a connection keeps between requests.
 	keptBuffer = 4 << 20
 )
@@ -60,6 +62,7 @@ func newHolder(dir string, lock *sys.File, options []appender.Option) (*holder, 
 	h.ctx, h.resign = context.WithCancel(context.Background())
 	h.goroutines.Go(h.accept)
 	h.goroutines.Go(h.cleanUpAfterWriters)
+	h.goroutines.Go(h.resignIfUnreachable)
 	return h, nil
 }
 
@@ -71,6 +74,18 @@ func (h *holder) accept() {
 			continue
 		}
 		h.goroutines.Go(func() { h.serve(conn) })
+	}
+}
+
+// resignIfUnreachable ends the holder if its socket is deleted, since no writer could join. The next holder makes a new one.
+// If the whole queue is gone it does nothing, so that an idle writer does not make a deleted queue again.
+func (h *holder) resignIfUnreachable() {
+	for delivery.Sleep(h.ctx, nil, socketCheckInterval) {
+		if _, err := os.Lstat(filepath.Join(h.dir, socketName)); errors.Is(err, fs.ErrNotExist) {
+			if _, err := newestSegment(h.dir); err == nil {
+				h.resign()
+			}
+		}
 	}
 }
 

@@ -3,11 +3,14 @@ package shared
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/internal/testq"
 	"github.com/chronq/chronq/queue"
 	"github.com/chronq/chronq/sink/internal/delivery"
@@ -74,4 +77,42 @@ func TestAWriterMakesItsDeletedFileAgain(t *testing.T) {
 	require.NoError(t, w.Append(t.Context(), batch(1, "a")))
 	assert.FileExists(t, path)
 	assert.Equal(t, []string{"a"}, testq.ReadAll(t, dir))
+}
+
+func TestAWriterWaitsForAHolderThatTookItsNewFileForADeadOne(t *testing.T) {
+	dir := testq.Dir(t)
+	testq.Write(t, dir, 1)
+	w := &Writer{dir: dir}
+	defer w.removeLifeFile()
+	path := lifeFilePath(dir, w.id.String())
+	var holders *sys.File
+	restore := sys.Intercept(func(c sys.Call, do func() error) error {
+		if c.Op == sys.OpLock && c.Path == path && holders == nil {
+			holders, _ = sys.OpenWritable(path)
+			_, _ = holders.TryLock()
+		}
+		return do()
+	})
+	defer restore()
+	require.ErrorIs(t, w.ensureLifeFile(), errTryAgain)
+	require.ErrorIs(t, w.ensureLifeFile(), errTryAgain, "the holder would remove a second file in place of the first")
+	require.NoError(t, os.Remove(path))
+	holders.Close()
+	require.NoError(t, w.ensureLifeFile())
+	assert.False(t, isDead(dir, w.id.String()))
+}
+
+func TestWritersCanJoinAfterTheSocketWasDeleted(t *testing.T) {
+	dir := testq.Dir(t)
+	_, old := openPair(t, dir)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	require.NoError(t, old.Append(ctx, batch(1, "a")))
+	require.NoError(t, os.Remove(filepath.Join(dir, socketName)))
+	w, err := Open(dir)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, w.Close(ctx)) }()
+	require.NoError(t, w.Append(ctx, batch(1, "b")))
+	require.NoError(t, old.Append(ctx, batch(2, "c")))
+	assert.Equal(t, []string{"a", "b", "c"}, testq.ReadAll(t, dir))
 }
