@@ -31,7 +31,7 @@ test-arm64:
 
 # Real power cuts and full disks, on images of its own. Needs root; it skips, and says so, where it may not mount.
 test-faults:
-	go test -tags faults -count 1 -v -run 'Real|NoFreeByte|AFullDiskAtOpen|ReadOnlyMount|OwnImage' ./fuzz
+	go test -tags faults -count 1 -v -run 'Real|NoFreeByte|AFullDiskAtOpen|ReadOnlyMount|OwnImage|Frozen' ./fuzz
 
 # Real peers on loopback. Needs mosquitto, mosquitto-clients, kcat, a JDK and Maven, which fetches Kafka and Chronicle Queue.
 test-interop:

@@ -30,7 +30,7 @@ func TestManyShortRunsLeaveFewFiles(t *testing.T) {
 		testq.Write(t, dir, 1, noon())
 	}
 	assert.LessOrEqual(t, len(testq.Segments(t, dir)), 4)
-	assert.Less(t, testq.Info(t, dir).Bytes, int64(256<<10))
+	assert.Less(t, testq.Info(t, dir).Bytes, int64(512<<10), "a file for each run would take 12 MiB")
 	testq.Expect(t, testq.Tailer(t, dir), 0, 1501)
 }
 

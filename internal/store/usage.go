@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/chronq/chronq/internal/segment"
+	"github.com/chronq/chronq/internal/layout"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
@@ -84,7 +85,8 @@ func (d *Dir) CompressedSegments(names []roll.Name, usage SegmentUsage) (count i
 		if s, err := d.OpenSegment(names[i]); err == nil { // Verify reports one that cannot be opened
 			if s.Close(); s.Compressed {
 				count++
-				plainBytes += int64(s.Mark.End()) - usage.Each[i]
+				index := layout.EntryOffset(layout.Entries(s.Mark.End())) // the rest of a plain segment's index takes no disk space
+				plainBytes += int64(index+s.Mark.End()-s.Start().Offset) - usage.Each[i]
 			}
 		}
 	}
