@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/chronq/chronq/cmd/qdump/internal/ingest"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 // findCopies searches for the content of the files that were truncated or deleted. It reports false if it is too early to tell.
 func (f *Follower) findCopies(fam *family, m *members, ls *listing, known map[fileID]bool) bool {
 	for _, l := range slices.Clone(fam.logs) {
-		deleted := l.role == unlisted && l.file != nil && l.stat.deleted && l.copyID == fileID{}
+		deleted := l.isDeletedWithoutCopy()
 		if deleted {
 			f.fingerprintRotated(l)
 		}
@@ -52,6 +54,41 @@ func (f *Follower) findCopies(fam *family, m *members, ls *listing, known map[fi
 	return true
 }
 
+// isDeletedWithoutCopy reports whether the open file is all that is known to have l's content.
+func (l *logFile) isDeletedWithoutCopy() bool {
+	return l.role == unlisted && l.file != nil && l.stat.deleted && l.copyID == fileID{}
+}
+
+// findCopiesInOtherFamilies searches for the files that were moved to another followed name and compressed before a scan saw them there.
+func (f *Follower) findCopiesInOtherFamilies(families map[*family]*members) {
+	var sought []*logFile
+	for fam := range families {
+		for _, l := range fam.logs {
+			if (l.isMissing() || l.isDeletedWithoutCopy()) && l.fingerprint.length() > 0 {
+				sought = append(sought, l)
+			}
+		}
+	}
+	for fam, m := range families {
+		for _, e := range m.entries {
+			if e.claimed || !e.matched || !isCompressed(e.path) {
+				continue
+			}
+			for i, l := range sought {
+				if l.family == fam || e.isOlderThan(l.modified) {
+					continue
+				}
+				if got, like, _ := f.compareEntry(l, e); like == continues {
+					f.adopt(l, fam, e, got)
+					sought = slices.Delete(sought, i, i+1)
+					break
+				}
+			}
+			e.close()
+		}
+	}
+}
+
 // mayBeCopiedTo reports whether somebody seems to be in the middle of writing a copy of l to the live entry.
 func (l *logFile) mayBeCopiedTo(e *entry) bool {
 	if e == nil || e.claimed || time.Since(time.Unix(0, e.stat.modified)).Abs() > copyPause || e.open() != nil {
@@ -72,7 +109,7 @@ func (f *Follower) hasMovedToCopy(l *logFile, m *members) bool {
 			if isCopy, err := isCopyOf(e.file, l.file); !isCopy && err == nil && !l.ownName && e.stat.modified <= m.live().stat.modified {
 				f.detach(l)
 				l.knownSize = got.end // any more was seen after the truncation
-				f.adopt(l, e, got)
+				f.adopt(l, l.family, e, got)
 				return true
 			}
 		}
@@ -91,10 +128,11 @@ func (f *Follower) findByContent(l *logFile, entries []*entry) (failure error) {
 		}
 		got, like, err := f.compareEntry(l, e)
 		switch {
+		case errors.Is(err, ingest.ErrCompression): // waiting would not help
 		case err != nil:
 			failure = err
 		case like == continues:
-			f.adopt(l, e, got)
+			f.adopt(l, l.family, e, got)
 			return nil
 		case like == shorter && short == nil && e.role != live && got.length() > 0 && l.isEarlierCopy(e):
 			short, shortPrint = e, got
@@ -103,7 +141,7 @@ func (f *Follower) findByContent(l *logFile, entries []*entry) (failure error) {
 	if short == nil || errors.Is(failure, errMoved) || errors.Is(failure, io.ErrUnexpectedEOF) {
 		return failure
 	}
-	f.adopt(l, short, shortPrint)
+	f.adopt(l, l.family, short, shortPrint)
 	return nil
 }
 
@@ -131,11 +169,14 @@ func (l *logFile) isEarlierCopy(e *entry) bool {
 		isCopy, _ := isCopyOf(e.file, l.file)
 		return isCopy
 	}
+	if int64(e.stat.id.inode) == l.inode && !isCompressed(e.path) {
+		return false // it is the file itself, written again
+	}
 	return e.stat.id == l.copyID || e.stat.modified <= l.modified+clockSlack
 }
 
-// adopt goes on with l in a copy, which has the fingerprint got.
-func (f *Follower) adopt(l *logFile, e *entry, got fingerprint) {
+// adopt goes on with l in a copy, which has the fingerprint got and one of the names of fam.
+func (f *Follower) adopt(l *logFile, fam *family, e *entry, got fingerprint) {
 	if e.claimed = true; l.file != nil && e.role != live {
 		l.copyID, l.number = e.stat.id, e.number // a writer may still add to the deleted original
 		return
@@ -152,7 +193,7 @@ func (f *Follower) adopt(l *logFile, e *entry, got fingerprint) {
 	if l.finished && isCompressed(e.path) && e.stat.modified <= l.modified {
 		l.compressedSize, l.modified = e.stat.size, e.stat.modified // nothing can have been added, so it need not be decompressed again
 	}
-	f.attach(l, l.family, e)
+	f.attach(l, fam, e)
 }
 
 // lookalikes returns the files beside a family that are named after it in no known way, such as app.log.bak.gz.

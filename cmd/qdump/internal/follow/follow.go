@@ -88,11 +88,11 @@ type family struct {
 
 	// firstTime lasts from the start until the family's files are admitted, if the queue has never followed it.
 	firstTime    bool
-	due          bool      // a turn may find something to do
-	wakeAt       time.Time // when a timeout makes it due; zero for never
-	waitingSince time.Time // since when admit has waited for a rotation to finish
-	copyOfLive   fileStat  // of a rotated name that was found to hold a copy of the live file
-	trouble      string    // what was last reported about the path
+	due          bool       // a turn may find something to do
+	wakeAt       time.Time  // when a timeout makes it due; zero for never
+	waitingSince time.Time  // since when admit has waited for a rotation to finish
+	copiesOfLive []fileStat // of the rotated names that were found to hold copies of the live file
+	trouble      string     // what was last reported about the path
 
 	lag      atomic.Int64
 	readable atomic.Bool

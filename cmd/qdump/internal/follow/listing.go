@@ -40,6 +40,12 @@ func (m *members) live() *entry {
 	return m.entries[len(m.entries)-1]
 }
 
+func (m *members) close() {
+	for _, e := range m.entries {
+		e.close()
+	}
+}
+
 // unclear reports whether files may be there that the listing could not see.
 func (m *members) unclear() bool {
 	return m.err != nil && !errors.Is(m.err, fs.ErrNotExist) && !errors.Is(m.err, syscall.ENOTDIR) && !errors.Is(m.err, errNotRegular)
@@ -125,6 +131,12 @@ func (ls *listing) addLive(fam *family, owners map[string]*family) {
 	if isLink {
 		if target := linkTarget(fam.path); owners[target] == nil {
 			m.dirs, owners[target] = append(m.dirs, filepath.Dir(target)), fam
+			// Some programs rotate by pointing the link at a file with a new date in its name.
+			for o := range originals(filepath.Base(target)) {
+				if undated := filepath.Join(filepath.Dir(target), o.name); o.role == rotated && o.number == 0 && owners[undated] == nil {
+					owners[undated] = fam
+				}
+			}
 		}
 	}
 	for _, dir := range m.dirs {

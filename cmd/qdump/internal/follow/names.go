@@ -5,6 +5,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,8 +101,12 @@ type original struct {
 	number int // the N of app.log.N, or 0
 }
 
+// svlogdName is what svlogd, multilog and s6-log rename the file "current" to.
+var svlogdName = regexp.MustCompile(`^@[0-9a-f]{24}\.[su]$`)
+
 // originals yields what a file of this name may have been rotated from. For app.log, it knows
 // app.log.1, app.log.old, app.log-20270131, app.1.log and app-2027-01-31T14-05.log, compressed or not.
+// Any other ending that starts with a digit, as in app.log.1.bak, makes a numbered name.
 func originals(name string) iter.Seq[original] {
 	return func(yield func(original) bool) {
 		plain, compressed := ingest.CutCompression(name)
@@ -109,6 +114,9 @@ func originals(name string) iter.Seq[original] {
 			return
 		}
 		if stem, isOld := strings.CutSuffix(plain, ".old"); isOld && !yield(original{stem, rotated, 0}) {
+			return
+		}
+		if svlogdName.MatchString(plain) && !yield(original{"current", rotated, 0}) {
 			return
 		}
 		// The number or date is at the end, or else before the extension.
@@ -128,6 +136,11 @@ func originals(name string) iter.Seq[original] {
 				if !yield(o) {
 					return
 				}
+			}
+		}
+		for i := len(plain) - 2; i > 0; i-- {
+			if strings.ContainsRune("._-", rune(plain[i])) && plain[i+1]-'0' <= 9 && filepath.Ext(plain[:i]) != "" && !yield(original{plain[:i], numbered, 0}) {
+				return
 			}
 		}
 	}

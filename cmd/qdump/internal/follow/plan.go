@@ -30,12 +30,8 @@ type arrival struct {
 	err         error // why it cannot be read
 }
 
-// planFamily decides about the entries that no inode accounts for. It returns nil if there is nothing to admit, or not yet.
-func (f *Follower) planFamily(fam *family, m *members, ls *listing, known map[fileID]bool) *plan {
-	m.claimDoubles(known)
-	if m.unclear() || !f.findCopies(fam, m, ls, known) {
-		return nil
-	}
+// planFamily decides about the entries that no known file accounts for. It returns nil if there is nothing to admit, or not yet.
+func (f *Follower) planFamily(fam *family, m *members) *plan {
 	current, liveEntry := fam.newest(), m.live()
 	// While the file at the path is the one that was read, there has been no rotation.
 	steady := current != nil && current.role == live && current.fingerprint.length() > 0
@@ -146,7 +142,7 @@ func (f *Follower) planRotated(p *plan, steady bool) bool {
 			continue
 		}
 		a := f.examine(e, old || fam.firstTime && fam.pattern.skipExisting)
-		if a.err == nil && i == len(unknown)-1 {
+		if a.err == nil && (steady || i == len(unknown)-1) {
 			if e.isCopy, a.err = f.isCopyOfLive(e, p); e.isCopy {
 				continue
 			}
@@ -156,6 +152,11 @@ func (f *Follower) planRotated(p *plan, steady bool) bool {
 			f.scanSoon()
 			return false
 		case a.err != nil && old:
+		case errors.Is(a.err, ingest.ErrCompression):
+			// Its content cannot be compared, but compressors keep the time of the original.
+			if !slices.ContainsFunc(fam.logs, func(l *logFile) bool { return max(l.modified, l.stat.modified) == e.stat.modified }) {
+				p.arrivals = append(p.arrivals, a)
+			}
 		case e.matched && errors.Is(a.err, fs.ErrPermission):
 			m.err = cmp.Or(m.err, fmt.Errorf("%s: %s", fam.pattern.show(e.path), reason(a.err)))
 		case a.err != nil && time.Since(time.Unix(0, e.stat.modified)) < f.quietTime && f.wait(fam, f.quietTime):
@@ -185,12 +186,15 @@ func (f *Follower) isCopyOfLive(e *entry, p *plan) (bool, error) {
 	if born := birthTime(e.file); born != 0 && born < birthTime(liveEntry.file) {
 		return false, nil
 	}
-	if e.stat == p.family.copyOfLive {
+	if slices.Contains(p.family.copiesOfLive, e.stat) {
 		return true, nil
 	}
 	isCopy, err := isCopyOf(e.file, liveEntry.file)
 	if isCopy && current != nil && current.role == live && current.fingerprint.length() > 0 {
-		p.family.copyOfLive = e.stat
+		isGone := func(s fileStat) bool {
+			return !slices.ContainsFunc(p.members.entries, func(listed *entry) bool { return listed.stat == s })
+		}
+		p.family.copiesOfLive = append(slices.DeleteFunc(p.family.copiesOfLive, isGone), e.stat)
 	}
 	return isCopy, err
 }

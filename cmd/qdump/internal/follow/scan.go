@@ -20,15 +20,21 @@ func (f *Follower) scan() (time.Duration, error) {
 		makeRoomForDescriptors(min(ls.files, f.maxOpenFiles) + spareDescriptors/2)
 	}
 	known := f.findByInode(ls)
-	var plans []*plan
+	settled := make(map[*family]*members, len(ls.families)) // the others have to wait for a later scan
 	for fam, m := range ls.families {
-		if p := f.planFamily(fam, m, ls, known); p != nil {
+		if m.claimDoubles(known); !m.unclear() && f.findCopies(fam, m, ls, known) {
+			settled[fam] = m
+		}
+		m.close()
+	}
+	f.findCopiesInOtherFamilies(settled)
+	var plans []*plan
+	for fam, m := range settled {
+		if p := f.planFamily(fam, m); p != nil {
 			plans = append(plans, p)
 		}
-		for _, e := range m.entries {
-			if f.openFiles > f.maxOpenFiles-len(plans) {
-				e.close()
-			}
+		if f.openFiles > f.maxOpenFiles-len(plans) {
+			m.close()
 		}
 	}
 	// A file that a listing missed would count as gone, or be read out of turn. So nothing is admitted unless a second listing agrees.
@@ -44,9 +50,7 @@ func (f *Follower) scan() (time.Duration, error) {
 		}
 	}
 	for fam, m := range ls.families {
-		for _, e := range m.entries {
-			e.close()
-		}
+		m.close()
 		f.tidy(fam, m)
 	}
 	if !f.scanned {

@@ -12,6 +12,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
+// ErrCompression says that a file is compressed in a way that qdump cannot read.
+var ErrCompression = errors.New("qdump reads .gz, .zst and .bz2")
+
 // decompressors has the endings of compressed files. Those that qdump cannot read are nil.
 var decompressors = map[string]func(io.Reader) (io.ReadCloser, error){
 	".gz": openGzip, ".zst": openZstd, ".zstd": openZstd, ".bz2": openBzip2,
@@ -50,7 +53,7 @@ func Decompress(name string, r io.Reader) (io.ReadCloser, error) {
 	ending := strings.ToLower(filepath.Ext(name))
 	open := decompressors[ending]
 	if open == nil {
-		return nil, fmt.Errorf("qdump reads .gz, .zst and .bz2, but not %s: decompress it into a pipe", ending)
+		return nil, fmt.Errorf("%w, but not %s: decompress it into a pipe", ErrCompression, ending)
 	}
 	return open(r)
 }
