@@ -60,16 +60,16 @@ func (l *logFile) isDeletedWithoutCopy() bool {
 }
 
 // findCopiesInOtherFamilies searches for the files that were moved to another followed name and compressed before a scan saw them there.
-func (f *Follower) findCopiesInOtherFamilies(families map[*family]*members) {
+func (f *Follower) findCopiesInOtherFamilies(ls *listing, settled map[*family]*members) {
 	var sought []*logFile
-	for fam := range families {
+	for fam := range ls.families {
 		for _, l := range fam.logs {
 			if (l.isMissing() || l.isDeletedWithoutCopy()) && l.fingerprint.length() > 0 {
 				sought = append(sought, l)
 			}
 		}
 	}
-	for fam, m := range families {
+	for fam, m := range settled {
 		for _, e := range m.entries {
 			if e.claimed || !e.matched || !isCompressed(e.path) {
 				continue

@@ -74,7 +74,7 @@ type likeness int
 
 const (
 	different likeness = iota
-	shorter            // it ends early, and begins alike as far as the heads can tell
+	shorter            // it ends early, and begins alike as far as the heads and the tail can tell
 	continues          // it has all that the fingerprint describes, and perhaps more
 )
 
@@ -91,6 +91,10 @@ func (p *fingerprint) compare(content io.Reader) (fingerprint, likeness, error) 
 	}
 	switch _, err := io.CopyN(&got, content, p.end-got.end); {
 	case errors.Is(err, io.EOF):
+		// The heads say little about a small file, but its end may lie within the tail.
+		if shared := int64(len(p.tail)) - (p.end - got.end); shared > 0 && !bytes.HasSuffix(got.tail, p.tail[:shared]) {
+			return got, different, nil
+		}
 		return got, shorter, nil
 	case err != nil || got.sum != p.sum || got.tailSum != p.tailSum:
 		return got, different, err

@@ -89,7 +89,11 @@ func (f *Follower) list() *listing {
 		for _, name := range names {
 			for o := range originals(name) {
 				path := filepath.Join(dir, name)
-				fam := owners[filepath.Join(dir, o.name)]
+				original := filepath.Join(dir, o.name)
+				fam := owners[original]
+				if fam == nil && matched[original] {
+					fam = rotatedOwner(original, owners) // app.1.log may be a log that is rotated in its turn
+				}
 				if fam == nil || owners[path] != nil {
 					continue
 				}
@@ -106,6 +110,16 @@ func (f *Follower) list() *listing {
 		ls.files += len(m.entries)
 	}
 	return ls
+}
+
+// rotatedOwner returns the family that has path as a rotated name, or nil.
+func rotatedOwner(path string, owners map[string]*family) *family {
+	for o := range originals(filepath.Base(path)) {
+		if fam := owners[filepath.Join(filepath.Dir(path), o.name)]; fam != nil && o.role == rotated {
+			return fam
+		}
+	}
+	return nil
 }
 
 // olderFirst goes by the time of the last write. That clock is coarse, so names break ties.

@@ -3,6 +3,7 @@ package follow
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -121,4 +122,68 @@ func TestACompressionThatCannotBeReadHoldsNothingUp(t *testing.T) {
 	r.write("app.log", "c\n")
 	r.expect("a|b|c")
 	assert.Contains(t, r.said(), "app.log.2.xz cannot be read, so its lines are not stored")
+}
+
+func TestAScanComesAtEachStepOfAMoveToAnotherFollowedDirectory(t *testing.T) {
+	for scans := range 16 {
+		t.Run(fmt.Sprintf("%04b", scans), func(t *testing.T) {
+			r := newRig(t, "app.log", "old/*")
+			require.NoError(t, os.Mkdir(r.path("old"), 0o700))
+			r.write("app.log", "a\n")
+			r.expect("a")
+			for _, line := range []string{"b\n", "c\n", "d\n"} {
+				r.write("app.log", line)
+				for i, act := range []func(){
+					func() { r.shift("old/app.log"); r.rename("app.log", "old/app.log.1"); r.write("app.log", "") },
+					func() { r.write("old/app.log.1.gz", "") },
+					func() {
+						r.copy("old/app.log.1", "tmp")
+						r.compress("tmp")
+						r.copy("tmp.gz", "old/app.log.1.gz")
+						r.remove("tmp.gz")
+					},
+					func() { r.remove("old/app.log.1") },
+				} {
+					if act(); scans>>i&1 == 1 {
+						r.step()
+					}
+				}
+				r.until("it is read", func() bool { return slices.Contains(r.stored(), line[:1]) })
+			}
+			r.until("the old files are let go", func() bool { return r.follower.openFiles == 1 })
+			r.expect("a|b|c|d")
+			assert.NotContains(t, r.said(), "lost")
+		})
+	}
+}
+
+func TestALogWithARotatedNameIsRotatedInItsTurn(t *testing.T) {
+	for mode, rotate := range rotations {
+		t.Run(mode, func(t *testing.T) {
+			runningAndStopped(t, []string{"*.log"}, func(r *rig, pause func()) {
+				r.write("app.log", "a\n")
+				r.expect("a")
+				r.write("app.1.log", "b\n")
+				r.expect("a|b")
+				pause()
+				r.write("app.1.log", "c\n")
+				rotate(r, "app.1.log")
+				r.write("app.1.log", "d\n")
+				r.expect("a|b|c|d")
+			})
+		})
+	}
+}
+
+func TestASmallFileWrittenJustAfterATruncationIsNoCopy(t *testing.T) {
+	r := newRig(t, "app.log")
+	r.write("app.log", "2027-01-31 a longer line\n")
+	r.expect("2027-01-31 a longer line")
+	before, err := os.Stat(r.path("app.log"))
+	require.NoError(t, err)
+	r.truncate("app.log")
+	r.write("app.log", "2027-01-31 short\n")
+	rotateByCopying(r, "app.log")
+	require.NoError(t, os.Chtimes(r.path("app.log.1"), before.ModTime(), before.ModTime()))
+	r.expect("2027-01-31 a longer line|2027-01-31 short")
 }

@@ -27,7 +27,7 @@ func (f *Follower) scan() (time.Duration, error) {
 		}
 		m.close()
 	}
-	f.findCopiesInOtherFamilies(settled)
+	f.findCopiesInOtherFamilies(ls, settled)
 	var plans []*plan
 	for fam, m := range settled {
 		if p := f.planFamily(fam, m); p != nil {
