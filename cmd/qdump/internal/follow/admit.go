@@ -116,7 +116,7 @@ func (f *Follower) reportGaps(p *plan, previous *logFile) {
 		return
 	}
 	number, oldest := previous.number, p.arrivals[0]
-	if i := slices.IndexFunc(p.members.entries, func(e *entry) bool { return e.stat.id == previous.copyID }); i >= 0 {
+	if i := slices.IndexFunc(p.members.entries, func(e *entry) bool { return e.stat.id == previous.copy.id }); i >= 0 {
 		number = p.members.entries[i].number
 	} else if previous.role == unlisted {
 		if previous.stat.deleted && oldest.role != live && !oldest.matched {

@@ -47,7 +47,7 @@ func (f *Follower) findCopies(fam *family, m *members, ls *listing, known map[fi
 			m.err = e.open()
 			return false // the file at the path may be l itself
 		}
-		if err != nil && f.wait(fam, f.quietTime) || l.role == unlisted && l.copyID == (fileID{}) && l.mayBeCopiedTo(m.live()) && f.wait(fam, copyTime) {
+		if err != nil && f.wait(fam, f.quietTime) || l.role == unlisted && l.copy == (fileStat{}) && l.mayBeCopiedTo(m.live()) && f.wait(fam, copyTime) {
 			return false
 		}
 	}
@@ -56,7 +56,7 @@ func (f *Follower) findCopies(fam *family, m *members, ls *listing, known map[fi
 
 // isDeletedWithoutCopy reports whether the open file is all that is known to have l's content.
 func (l *logFile) isDeletedWithoutCopy() bool {
-	return l.role == unlisted && l.file != nil && l.stat.deleted && l.copyID == fileID{}
+	return l.role == unlisted && l.file != nil && l.stat.deleted && l.copy == fileStat{}
 }
 
 // findCopiesInOtherFamilies searches for the files that were moved to another followed name and compressed before a scan saw them there.
@@ -172,13 +172,13 @@ func (l *logFile) isEarlierCopy(e *entry) bool {
 	if int64(e.stat.id.inode) == l.inode && !isCompressed(e.path) {
 		return false // it is the file itself, written again
 	}
-	return e.stat.id == l.copyID || e.stat.modified <= l.modified+clockSlack
+	return e.stat == l.copy || e.stat.modified <= l.modified+clockSlack
 }
 
 // adopt goes on with l in a copy, which has the fingerprint got and one of the names of fam.
 func (f *Follower) adopt(l *logFile, fam *family, e *entry, got fingerprint) {
 	if e.claimed = true; l.file != nil && e.role != live {
-		l.copyID, l.number = e.stat.id, e.number // a writer may still add to the deleted original
+		l.copy, l.number = e.stat, e.number // a writer may still add to the deleted original
 		return
 	}
 	if got.end < l.position {

@@ -47,8 +47,12 @@ func (f *Follower) findByInode(ls *listing) map[fileID]bool {
 			if l.role != before[l] {
 				l.lastActive, fam.due = time.Now(), true
 			}
-			if l.role == unlisted && l.file != nil {
-				known[l.copyID] = true
+			if l.role == unlisted && l.file != nil && l.copy != (fileStat{}) {
+				if ls.has(l.copy) {
+					known[l.copy.id] = true
+				} else {
+					l.copy = fileStat{} // its inode may be a new file's by now
+				}
 			}
 		}
 	}

@@ -68,6 +68,7 @@ type listing struct {
 	families map[*family]*members
 	dirs     map[string][]string // the names in each
 	others   map[string][]*entry // all the files of a directory, once somebody has asked
+	stats    map[fileStat]bool   // of all entries, once somebody has asked
 	files    int
 }
 
@@ -180,6 +181,19 @@ func (ls *listing) readDir(dir string) {
 		ls.dirs[dir], _ = d.Readdirnames(0)
 		d.Close()
 	}
+}
+
+// has reports whether some family has a name for this file, and it is unchanged.
+func (ls *listing) has(stat fileStat) bool {
+	if ls.stats == nil {
+		ls.stats = make(map[fileStat]bool, ls.files)
+		for _, m := range ls.families {
+			for _, e := range m.entries {
+				ls.stats[e.stat] = true
+			}
+		}
+	}
+	return ls.stats[stat]
 }
 
 // allFiles returns every regular file of a listed directory.

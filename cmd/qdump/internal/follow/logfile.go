@@ -43,7 +43,7 @@ type logFile struct {
 	verified fileStat // as it was when it last matched the fingerprint
 	emptyAt  fileStat // as it was when it last held nothing but zeros
 	damage   error    // what ended the decompression early
-	copyID   fileID   // of a copy that was found while the deleted original is still open
+	copy     fileStat // of a copy that was found while the deleted original is still open
 
 	file         *os.File      // nil while it is closed
 	watch        int           // 0 for none

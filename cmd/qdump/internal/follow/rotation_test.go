@@ -187,3 +187,18 @@ func TestASmallFileWrittenJustAfterATruncationIsNoCopy(t *testing.T) {
 	require.NoError(t, os.Chtimes(r.path("app.log.1"), before.ModTime(), before.ModTime()))
 	r.expect("2027-01-31 a longer line|2027-01-31 short")
 }
+
+func TestANewFileGetsTheInodeOfACopyThatWasDeleted(t *testing.T) {
+	r := newRig(t, "app.log", "other.log")
+	writer := r.open("app.log", 0)
+	defer writer.Close()
+	r.writeTo(writer, "a\n")
+	r.expect("a")
+	r.follower.quietTime = time.Hour
+	r.compress("app.log")
+	r.expect("a")
+	r.rename("app.log.gz", "other.log") // with the truncation, this is a deletion and a sure reuse of the inode
+	r.truncate("other.log")
+	r.write("other.log", "b\n")
+	r.expect("a|b")
+}
