@@ -66,7 +66,10 @@ func TestMirrorOfAStreamThatAllowsOneConsumer(t *testing.T) {
 		// The killed mirror's consumer is still there, and has delivered messages that the queue never got.
 		h.publish(t, "live", messages(10, 30)...)
 		left := must(h.stream.Consumer(t.Context(), <-h.stream.ConsumerNames(t.Context()).Name()))
-		must(left.Next(jetstream.FetchMaxWait(testserver.Patience)))
+		eventually(t, func() bool {
+			_, _ = left.Next(jetstream.FetchMaxWait(time.Second)) // the killed mirror's last request may have taken them all
+			return must(left.Info(t.Context())).Delivered.Stream > 10
+		})
 		assert.Empty(t, start(t, append(args, "--once")...).exits(0), retention)
 		same(t, messages(0, 30), testq.ReadAll(t, dir), retention.String())
 	}

@@ -256,7 +256,7 @@ func sinksAreRunning() bool {
 func TestPowerCutsUnderSharedWriters(t *testing.T) {
 	const rounds = 5
 	forEachSeed(t, *cuts/10, func(t *testing.T, rng *rand.Rand) int {
-		cutPowerUnderSharedWriters(t, newSimDisk(t, randomSurvival(rng)), rng, rounds, rng.IntN(2) == 0)
+		cutPowerUnderSharedWriters(t, newSimDisk(t, randomSurvival(rand.New(rand.NewPCG(rng.Uint64(), 0)))), rng, rounds, rng.IntN(2) == 0)
 		return rounds
 	})
 }
