@@ -62,7 +62,9 @@ func (f *Follower) admitFile(p *plan, a arrival) {
 		l.fingerprint = a.fingerprint
 		f.startAt(l, a.place)
 	} else {
-		if a.role == live && len(fam.logs) > 0 && !fam.firstTime && fam.trouble == "" && !fam.newest().gone {
+		if a.role == live && len(fam.logs) > 0 && fam.newest().leftBehind {
+			f.job.Notef("%s is in a new directory; reading it from its start, which repeats any lines that were copied there", fam.shown)
+		} else if a.role == live && len(fam.logs) > 0 && !fam.firstTime && fam.trouble == "" && !fam.newest().gone {
 			f.job.Notef("%s was rotated; reading the new file from its start", fam.shown)
 		}
 		l.fingerprint = a.fingerprint
@@ -78,7 +80,7 @@ func (f *Follower) admitFile(p *plan, a arrival) {
 	if fam.firstTime {
 		l.since = max(l.since, p.members.sinceAfterAll())
 	}
-	l.ownName, l.ignored, l.truncated = a.matched && a.role != live, a.skipped && !a.matched, a.truncated
+	l.ownName, l.ignored, l.truncated = a.matched && a.role != live || a.origin != "", a.skipped && !a.matched, a.truncated
 	if a.skipped && isCompressed(a.path) {
 		l.compressedSize, l.finished = a.stat.size, true
 	}
@@ -87,6 +89,7 @@ func (f *Follower) admitFile(p *plan, a arrival) {
 		l.ignored, l.fingerprint = true, fingerprint{}
 		f.startAt(l, ingest.Place{})
 	}
+	l.dir = p.members.dir
 	f.attach(l, fam, a.entry)
 }
 

@@ -19,8 +19,19 @@ const (
 
 // findCopies searches for the content of the files that were truncated or deleted. It reports false if it is too early to tell.
 func (f *Follower) findCopies(fam *family, m *members, ls *listing, known map[fileID]bool) bool {
+	if f.awaitsDirectory(fam, m) {
+		return false
+	}
 	for _, l := range slices.Clone(fam.logs) {
 		deleted := l.isDeletedWithoutCopy()
+		// A file that stayed in a replaced directory is as good as deleted, once its writer has left it.
+		if !deleted && l.leftBehind && l.file != nil && l.copy == (fileStat{}) && m.live() != nil && !m.live().claimed {
+			writers := writersOf(l.file)
+			if writers != noWriter && f.wait(fam, f.quietTime) {
+				return false
+			}
+			deleted = writers != someWriter
+		}
 		if deleted {
 			f.fingerprintRotated(l)
 		}
@@ -52,6 +63,18 @@ func (f *Follower) findCopies(fam *family, m *members, ls *listing, known map[fi
 		}
 	}
 	return true
+}
+
+// awaitsDirectory reports whether a family's directory went so recently that a copy may be about to take its place.
+func (f *Follower) awaitsDirectory(fam *family, m *members) bool {
+	if m.dir != (fileID{}) {
+		fam.dirGoneSince = time.Time{}
+		return false
+	}
+	if fam.dirGoneSince.IsZero() {
+		fam.dirGoneSince = time.Now()
+	}
+	return len(fam.logs) > 0 && time.Since(fam.dirGoneSince) < f.quietTime
 }
 
 // isDeletedWithoutCopy reports whether the open file is all that is known to have l's content.
@@ -200,7 +223,7 @@ func (f *Follower) adopt(l *logFile, fam *family, e *entry, got fingerprint) {
 func (f *Follower) lookalikes(fam *family, m *members, ls *listing, known map[fileID]bool) (entries []*entry) {
 	for _, e := range ls.allFiles(m.dirs[0]) {
 		if strings.HasPrefix(e.path, fam.path) && !known[e.stat.id] && f.families[e.path] == nil &&
-			!slices.ContainsFunc(m.entries, func(listed *entry) bool { return listed.path == e.path }) {
+			m.at(e.path) == nil {
 			entries = append(entries, e)
 		}
 	}

@@ -67,6 +67,9 @@ type Follower struct {
 	openFiles, maxOpenFiles int
 	// quietTime is how long a rotated file gets for late lines, if its writer may still have it open.
 	quietTime time.Duration
+	// goneTime is how long a file that has left a glob keeps its place, in case it comes back.
+	goneTime time.Duration
+	goneKept int // how many such files the present scan has kept
 
 	// These two are for the search after a power cut. Tests replace them.
 	messagesSince func(time.Time) iter.Seq[[]byte]
@@ -91,18 +94,20 @@ type family struct {
 	due          bool       // a turn may find something to do
 	wakeAt       time.Time  // when a timeout makes it due; zero for never
 	waitingSince time.Time  // since when admit has waited for a rotation to finish
+	dirGoneSince time.Time  // since when its directory has been missing
 	copiesOfLive []fileStat // of the rotated names that were found to hold copies of the live file
 	trouble      string     // what was last reported about the path
 
 	lag      atomic.Int64
 	readable atomic.Bool
+	vacant   atomic.Bool // a glob once matched the path, and all its files are gone
 }
 
 // New returns a follower of paths, each of which may be a glob. It goes on from the
 // checkpoints of the queue in queueDir, and hands its messages to the job's writer.
 func New(job *ingest.Job, queueDir string, paths []string, start Start, saved []queue.Checkpoint) (*Follower, error) {
 	f := &Follower{job: job, families: map[string]*family{}, buf: make([]byte, ingest.ChunkBytes), quietTime: 8 * time.Second}
-	f.messagesSince, f.bootTime = f.readQueue, bootTime()
+	f.goneTime, f.messagesSince, f.bootTime = time.Hour, f.readQueue, bootTime()
 	var err error
 	if f.queueDir, err = filepath.Abs(queueDir); err != nil {
 		return nil, err
@@ -249,7 +254,7 @@ func (f *Follower) Status() Status {
 	defer f.mu.Unlock()
 	s := Status{LostFiles: f.lostFiles.Load(), LostBytes: f.lostBytes.Load(), BadLines: f.badLines.Load()}
 	for _, fam := range f.families {
-		if fam.pattern != nil {
+		if fam.pattern != nil && !fam.vacant.Load() {
 			s.Paths = append(s.Paths, PathStatus{fam.shown, fam.lag.Load(), fam.readable.Load()})
 		}
 	}

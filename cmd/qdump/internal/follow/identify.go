@@ -41,6 +41,10 @@ func (f *Follower) findByInode(ls *listing) map[fileID]bool {
 	}
 	for fam, m := range ls.families {
 		for _, l := range slices.Clone(fam.logs) {
+			if l.role != unlisted {
+				l.dir = m.dir
+			}
+			l.leftBehind = l.dir != m.dir && l.dir != fileID{} && m.dir != fileID{}
 			if l.role == unlisted && !l.gone {
 				f.findElsewhere(l, m, ls, try)
 			}
@@ -158,7 +162,7 @@ func (f *Follower) attach(l *logFile, fam *family, e *entry) {
 	if l.gone || l.inode != int64(e.stat.id.inode) {
 		l.gone, l.changed = false, true
 	}
-	l.path, l.inode, l.unseen, e.claimed = e.path, int64(e.stat.id.inode), false, true
+	l.path, l.origin, l.inode, l.unseen, e.claimed = e.path, e.origin, int64(e.stat.id.inode), false, true
 	if l.file == nil || e.file != nil { // otherwise l has a later stat than the listing
 		l.setStat(e.stat)
 	}

@@ -18,6 +18,7 @@ var errNotRegular = errors.New("not a regular file")
 type entry struct {
 	path    string
 	stat    fileStat
+	origin  string // the path it was rotated from, if that is a matched, rotated name such as app.1.log
 	role    role
 	number  int  // the N of app.log.N, or 0
 	matched bool // a pattern names it, so it is read however old it is
@@ -30,6 +31,7 @@ type entry struct {
 type members struct {
 	entries []*entry // oldest first, and the live one last
 	dirs    []string // where rotated files may be: beside the path, and beside the target of a link
+	dir     fileID   // of the directory of the path; zero if there is none
 	err     error    // why there is no live entry
 }
 
@@ -38,6 +40,14 @@ func (m *members) live() *entry {
 		return nil
 	}
 	return m.entries[len(m.entries)-1]
+}
+
+// at returns the entry of a path, or nil.
+func (m *members) at(path string) *entry {
+	if i := slices.IndexFunc(m.entries, func(e *entry) bool { return e.path == path }); i >= 0 {
+		return m.entries[i]
+	}
+	return nil
 }
 
 func (m *members) close() {
@@ -59,7 +69,7 @@ func (m *members) sameNames(later *members) bool {
 			ids[e.path] = e.stat.id
 		}
 	}
-	return later != nil && len(ids) == len(later.entries) &&
+	return later != nil && m.dir == later.dir && len(ids) == len(later.entries) &&
 		!slices.ContainsFunc(later.entries, func(e *entry) bool { return ids[e.path] != e.stat.id })
 }
 
@@ -67,6 +77,7 @@ func (m *members) sameNames(later *members) bool {
 type listing struct {
 	families map[*family]*members
 	dirs     map[string][]string // the names in each
+	dirIDs   map[string]fileID
 	others   map[string][]*entry // all the files of a directory, once somebody has asked
 	stats    map[fileStat]bool   // of all entries, once somebody has asked
 	files    int
@@ -75,6 +86,7 @@ type listing struct {
 func (f *Follower) list() *listing {
 	matched := f.expand()
 	ls := &listing{families: make(map[*family]*members, len(f.families)), dirs: map[string][]string{}, others: map[string][]*entry{}}
+	ls.dirIDs = map[string]fileID{}
 	owners := make(map[string]*family, len(f.families)) // by the path that their rotated files are named after
 	for _, fam := range f.families {
 		if fam.pattern != nil {
@@ -91,16 +103,16 @@ func (f *Follower) list() *listing {
 			for o := range originals(name) {
 				path := filepath.Join(dir, name)
 				original := filepath.Join(dir, o.name)
-				fam := owners[original]
+				fam, origin := owners[original], ""
 				if fam == nil && matched[original] {
-					fam = rotatedOwner(original, owners) // app.1.log may be a log that is rotated in its turn
+					fam, origin = rotatedOwner(original, owners), original // app.1.log may be a log that is rotated in its turn
 				}
 				if fam == nil || owners[path] != nil {
 					continue
 				}
 				if stat, _, err := statPath(path); err == nil && stat.regular {
 					m := ls.families[fam]
-					m.entries = append(m.entries, &entry{path: path, stat: stat, role: o.role, number: o.number, matched: matched[path]})
+					m.entries = append(m.entries, &entry{path: path, stat: stat, origin: origin, role: o.role, number: o.number, matched: matched[path]})
 				}
 				break
 			}
@@ -136,6 +148,7 @@ func olderFirst(a, b *entry) int {
 
 func (ls *listing) addLive(fam *family, owners map[string]*family) {
 	m := &members{dirs: []string{filepath.Dir(fam.path)}}
+	m.dir = ls.dirID(m.dirs[0]) // first, so that no file of an old directory is listed with a new one
 	ls.families[fam], owners[fam.path] = m, fam
 	stat, isLink, err := statPath(fam.path)
 	if m.err = err; err == nil && !stat.regular {
@@ -157,6 +170,17 @@ func (ls *listing) addLive(fam *family, owners map[string]*family) {
 	for _, dir := range m.dirs {
 		ls.readDir(dir)
 	}
+}
+
+func (ls *listing) dirID(dir string) fileID {
+	id, done := ls.dirIDs[dir]
+	if !done {
+		if stat, _, err := statPath(dir); err == nil {
+			id = stat.id
+		}
+		ls.dirIDs[dir] = id
+	}
+	return id
 }
 
 // linkTarget returns where a symbolic link leads, also while no file is there.

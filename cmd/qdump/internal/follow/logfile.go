@@ -35,15 +35,18 @@ type logFile struct {
 	saved   []byte // the value of the checkpoint that seldom changes; nil until it has one
 	changed bool   // its checkpoints are out of date
 
-	path     string // where the last scan found it
-	role     role
-	matched  bool     // a pattern names that path
-	number   int      // the N of app.log.N, or 0
-	stat     fileStat // the latest
-	verified fileStat // as it was when it last matched the fingerprint
-	emptyAt  fileStat // as it was when it last held nothing but zeros
-	damage   error    // what ended the decompression early
-	copy     fileStat // of a copy that was found while the deleted original is still open
+	path       string // where the last scan found it
+	origin     string // as in that entry
+	dir        fileID // the directory that its family had then
+	leftBehind bool   // another directory has taken the place of that one
+	role       role
+	matched    bool     // a pattern names that path
+	number     int      // the N of app.log.N, or 0
+	stat       fileStat // the latest
+	verified   fileStat // as it was when it last matched the fingerprint
+	emptyAt    fileStat // as it was when it last held nothing but zeros
+	damage     error    // what ended the decompression early
+	copy       fileStat // of a copy that was found while the deleted original is still open
 
 	file         *os.File      // nil while it is closed
 	watch        int           // 0 for none

@@ -128,7 +128,7 @@ func (f *Follower) planRotated(p *plan, steady bool) bool {
 	var unknown []*entry
 	for _, e := range m.entries {
 		isNewer := !steady && !e.isOlderThan(since) && (e.role == rotated || rotatesToNumbers)
-		if !e.claimed && e.role != live && (e.matched || isNewer && !fam.firstTime || fam.firstTime && !isCompressed(e.path)) {
+		if !e.claimed && e.role != live && (e.matched || isNewer && !fam.firstTime || p.wasMissedAtOrigin(e) || fam.firstTime && !isCompressed(e.path)) {
 			unknown = append(unknown, e)
 		}
 	}
@@ -166,6 +166,34 @@ func (f *Follower) planRotated(p *plan, steady bool) bool {
 		}
 	}
 	return true
+}
+
+// wasMissedAtOrigin reports whether e came and went unseen at a name such as app.1.log, which is a log of its own.
+// The family's live file says nothing about that, so it goes by the files that were read under that name.
+func (p *plan) wasMissedAtOrigin(e *entry) bool {
+	if e.origin == "" || e.role != rotated {
+		return false
+	}
+	var since int64
+	for _, l := range p.family.logs {
+		switch {
+		case !l.ownName || l.gone:
+		case l.role != unlisted && l.path == e.origin && l.fingerprint.length() > 0:
+			return false // the file that was read is still there
+		case l.role == unlisted || l.path == e.origin || l.origin == e.origin:
+			since = max(since, l.since)
+		}
+	}
+	if since == 0 || e.isOlderThan(since) {
+		return false
+	}
+	// It may be a copy of a file that is yet to be truncated.
+	origin := p.members.at(e.origin)
+	if origin == nil || origin.open() != nil || e.open() != nil || birthTime(e.file) < birthTime(origin.file) {
+		return true
+	}
+	isCopy, _ := isCopyOf(e.file, origin.file)
+	return !isCopy
 }
 
 // sortByNumber puts files in the order of their numbers, if those all lie on one side of their predecessor's.

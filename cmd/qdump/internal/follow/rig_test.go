@@ -32,6 +32,7 @@ type rig struct {
 	patterns []string
 	from     Start
 	prepare  func(*ingest.Job)
+	goneTime time.Duration
 	follower *Follower
 
 	mu      sync.Mutex
@@ -118,6 +119,7 @@ func (r *rig) start() {
 	f, err := New(job, r.path("queue"), paths, r.from, r.checkpoints())
 	require.NoError(r.t, err)
 	f.watcher, f.quietTime = &watcher{done: make(chan struct{})}, 300*time.Millisecond
+	f.goneTime = r.goneTime
 	f.messagesSince = func(time.Time) iter.Seq[[]byte] {
 		return func(yield func([]byte) bool) {
 			_ = slices.ContainsFunc(r.stored(), func(msg string) bool { return !yield([]byte(msg)) })

@@ -12,6 +12,9 @@ import (
 // keepRotated is how many finished files of a family keep their checkpoints. Older ones are told from new ones by their time.
 const keepRotated = 4
 
+// keepGone is how many files that have left a glob keep their checkpoints, in all families.
+const keepGone = 1000
+
 // scan brings the families up to date with the directories, and returns the time until the next scan.
 func (f *Follower) scan() (time.Duration, error) {
 	ls := f.list()
@@ -49,6 +52,7 @@ func (f *Follower) scan() (time.Duration, error) {
 			}
 		}
 	}
+	f.goneKept = 0
 	for fam, m := range ls.families {
 		m.close()
 		f.tidy(fam, m)
@@ -57,7 +61,7 @@ func (f *Follower) scan() (time.Duration, error) {
 		f.forgetUnfollowed(ls)
 	}
 	f.scanned = true
-	interval := scanEvery + time.Duration(ls.files)*scanTimePerFile
+	interval := scanEvery + time.Duration(ls.files+f.goneKept)*scanTimePerFile
 	for _, names := range ls.dirs {
 		interval += time.Duration(len(names)) * scanTimePerName
 	}
@@ -74,11 +78,24 @@ func (f *Follower) tidy(fam *family, m *members) {
 	fam.readable.Store(m.err == nil)
 	fam.updateLag()
 	f.forgetOld(fam)
-	if fam.pattern.isGlob && len(m.entries) == 0 && !m.unclear() && !slices.ContainsFunc(fam.logs, func(l *logFile) bool { return !l.gone }) {
-		if _, err := os.Stat(fam.pattern.root); err == nil { // otherwise its file system may only be unmounted
-			f.dropFamily(fam)
-		}
+	vacant := fam.pattern.isGlob && len(m.entries) == 0 && !m.unclear() && !slices.ContainsFunc(fam.logs, func(l *logFile) bool { return !l.gone })
+	if vacant {
+		_, err := os.Stat(fam.pattern.root)
+		vacant = err == nil // otherwise its file system may only be unmounted
 	}
+	if fam.vacant.Store(vacant); vacant && (len(fam.logs) == 0 || !f.keepsPlace(fam.newest())) {
+		f.dropFamily(fam)
+	}
+}
+
+// keepsPlace reports whether a gone file keeps its checkpoints for now, and counts it if so. It may only have been moved away for a while.
+func (f *Follower) keepsPlace(l *logFile) bool {
+	mayReturn := l.family.pattern.isGlob && (l.matched || l.unseen) && !l.stat.deleted && !l.truncated && l.fingerprint.length() > 0
+	if !mayReturn || f.goneKept >= keepGone || time.Since(l.lastActive) >= f.goneTime {
+		return false
+	}
+	f.goneKept++
+	return true
 }
 
 // forgetOld drops the files that are gone, and the rotated ones that their time alone shows to be old.
@@ -90,6 +107,9 @@ func (f *Follower) forgetOld(fam *family) {
 	}
 	age, notBefore := 0, current.notBefore
 	for _, l := range slices.Backward(slices.Clone(fam.logs[:len(fam.logs)-1])) {
+		if l.gone && f.keepsPlace(l) {
+			continue
+		}
 		age++
 		isDone := (l.finished || l.ignored) && l.file == nil && l.unread() == 0
 		switch {
