@@ -25,9 +25,9 @@ test-race:
 	go test -race -timeout 30m ./...
 	go -C e2e test -race -timeout 30m ./...
 
-# Needs qemu-user.
+# Needs qemu-user. It keeps a record of every address that was ever mapped, and tailers use new ones, so it gets only 39 bits of them.
 test-arm64:
-	CHRONQ_TEST_EMULATED=1 GOARCH=arm64 go test -exec qemu-aarch64 -timeout 30m $(CORE) ./fuzz
+	QEMU_RESERVED_VA=512G CHRONQ_TEST_EMULATED=1 GOARCH=arm64 go test -exec qemu-aarch64 -timeout 30m $(CORE) ./fuzz
 
 # Real power cuts and full disks, on images of its own. Needs root; it skips, and says so, where it may not mount.
 test-faults:
