@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/bench/internal/sys"
+	pages "github.com/chronq/chronq/internal/sys"
 )
 
 // memoryState is the state of the machine's memory at the start of a run.
@@ -16,7 +17,7 @@ import (
 type memoryState int
 
 const (
-	justFreed memoryState = iota // the run reuses the pages of the run before it, as in a short burst
+	justFreed memoryState = iota // the run gets pages that were freed just before it, as in a short burst
 	coldFree                     // there is free memory, but nothing has touched it lately
 	fullCache                    // there is no free memory, so each new page must be reclaimed
 )
@@ -44,6 +45,8 @@ func (m *memory) freed(bytes int64) {
 // prepare returns once memory is in the wanted state and the disk is idle.
 func (m *memory) prepare(ctx context.Context, want memoryState) error {
 	if want == justFreed {
+		// The run before may have freed too little: an appender that met slow pages has lived on a few of its own.
+		pages.NewReservoir(int(2 * burstVolume * min(m.scale, 1))).Close()
 		return nil
 	}
 	start := time.Now()
