@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
 
@@ -43,15 +44,18 @@ type options struct {
 	logger        *slog.Logger
 }
 
+const minPageCache = 16 << 20
+
 func newOptions(opts []Option) (options, error) {
-	o := options{segmentSize: 256 << 20, cycle: roll.Daily, syncInterval: 900 * time.Millisecond, pageCache: 1 << 30, pretouch: true}
+	o := options{segmentSize: 256 << 20, cycle: roll.Daily, syncInterval: 900 * time.Millisecond, pretouch: true}
+	o.pageCache = min(max(sys.MemoryLimit()/2, minPageCache), 1<<30)
 	for _, opt := range opts {
 		opt(&o)
 	}
 	switch {
 	case o.segmentSize < layout.MinCapacity || o.segmentSize > 1<<30:
 		return o, fmt.Errorf("segment size of %d bytes: it must be from 4 KiB to 1 GiB", o.segmentSize)
-	case o.pageCache < 16<<20:
+	case o.pageCache < minPageCache:
 		return o, fmt.Errorf("page cache of %d bytes: it must be at least 16 MiB", o.pageCache)
 	case o.compressAfter < 0:
 		return o, fmt.Errorf("compression after %v: the age must not be negative", o.compressAfter)
@@ -81,7 +85,8 @@ func WithClock(now func() time.Time) Option { return func(o *options) { o.now = 
 // may share one reading, which is then at most 20 µs old. Exact times make such a burst slower, by about 40 ns an append.
 func WithExactTime() Option { return func(o *options) { o.exactTime = true } }
 
-// WithPageCache bounds the memory that the appender's files take in the page cache: at least 16 MiB, and 1 GiB by default.
+// WithPageCache bounds the memory that the appender's files take in the page cache: at least 16 MiB.
+// The default is 1 GiB, or half of the machine's or the container's memory if that is less.
 // The newest five eighths of that stay cached. If memory proves slow to get, only the last second does, up to a sixteenth.
 // A tailer that is further behind reads from the disk.
 // An append waits for the disk when three quarters of it are not yet durable. Only Linux lets the appender give pages back.

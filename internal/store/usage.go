@@ -7,8 +7,8 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/layout"
+	"github.com/chronq/chronq/internal/segment"
 	"github.com/chronq/chronq/internal/sys"
 	"github.com/chronq/chronq/roll"
 )
