@@ -35,7 +35,7 @@ import (
 // Appender is a queue's writer. It is safe for concurrent use, and tuned for one goroutine.
 // An error from an append means that nothing was published; [WithSyncEveryAppend] has the one exception.
 type Appender struct {
-	// The fast path uses only these, which share two cache lines. The lock guards all but the atomic parts.
+	// The fast path uses only these, which lie together in memory. The lock guards all but the atomic parts.
 	lock       spin.Mutex
 	onlyUnlock bool // the append under way is published, and nothing is left to do but unlock
 	slow       bool // the append under way took the slow path

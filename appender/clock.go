@@ -6,7 +6,7 @@ import (
 	"github.com/chronq/chronq/internal/layout"
 )
 
-// Reading the clock takes twice as long as the rest of an append. So appends that follow each other closely share one
+// Reading the clock takes longer than the rest of an append. So appends that follow each other closely share one
 // reading, and a cheaper counter tells whether they do. These limits are in its ticks, of which there is at least one in a nanosecond.
 const (
 	burstGap   = 900    // an append that comes sooner than this after the one before is in a burst
@@ -15,20 +15,19 @@ const (
 
 // clock gives appends their times. The appender's lock guards it.
 type clock struct {
-	gap        uint64 // burstGap, or 0 if every append reads the clock
-	lastAppend uint64 // in ticks
-	lastRead   uint64 // in ticks
-	now        func() time.Time
+	gap        uint64           // burstGap, or 0 if every append reads the clock
+	lastAppend uint64           // in ticks
+	lastRead   uint64           // in ticks
+	injected   func() time.Time // from WithClock, or nil
+	wall       wallClock
 }
 
 func newClock(o *options) clock {
-	switch {
-	case o.now != nil:
-		return clock{now: o.now}
-	case o.exactTime:
-		return clock{now: time.Now}
+	c := clock{injected: o.now, wall: wallClock{origin: time.Now()}}
+	if o.now == nil && !o.exactTime {
+		c.gap = burstGap
 	}
-	return clock{now: time.Now, gap: burstGap}
+	return c
 }
 
 // inBurst reports whether this append may have the time of the one before. Each append calls it once.
@@ -45,8 +44,19 @@ func (c *clock) inBurst() bool {
 // read returns the time in Unix nanoseconds.
 func (c *clock) read() int64 {
 	c.lastRead = c.lastAppend
-	return layout.Nanos(c.now())
+	if c.injected != nil {
+		return layout.Nanos(c.injected())
+	}
+	return c.wall.read()
 }
 
 // forget makes the next append read the clock.
 func (c *clock) forget() { c.lastAppend = 0 }
+
+// now returns the time for work in the background. Unlike the other methods, it needs no lock.
+func (c *clock) now() time.Time {
+	if c.injected != nil {
+		return c.injected()
+	}
+	return time.Now()
+}
