@@ -153,6 +153,9 @@ func (d *simDisk) call(c sys.Call, do func() error) error {
 	case sys.OpMkdir:
 		enter(change{to: name, node: newDir(c.Path)})
 	case sys.OpRename:
+		if filepath.Dir(c.Path) != filepath.Dir(c.NewPath) { // the old name goes with a change to its own directory
+			enter(change{from: name, node: n})
+		}
 		n.move(c.NewPath)
 		enter(change{name, filepath.Base(c.NewPath), n})
 	case sys.OpRemove:

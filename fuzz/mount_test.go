@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -177,7 +178,8 @@ func (m *mount) halt(powerCut bool) {
 
 func (m *mount) restart(powerCut bool) {
 	if powerCut {
-		require.NoError(m.t, unix.Unmount(m.point, 0))
+		// A goroutine that is just ending may hold a file for a moment longer, and so keep the file system busy.
+		require.EventuallyWithT(m.t, func(t *assert.CollectT) { assert.NoError(t, unix.Unmount(m.point, 0)) }, waitLimit, time.Millisecond)
 		require.NoError(m.t, m.attach())
 	}
 }
