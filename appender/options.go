@@ -82,7 +82,7 @@ func WithCycle(c roll.Cycle) Option { return func(o *options) { o.cycle = c } }
 func WithClock(now func() time.Time) Option { return func(o *options) { o.now = now } }
 
 // WithExactTime reads the clock for every append. By default appends that are less than a microsecond apart
-// may share one reading, which is then at most 20 µs old. Exact times make such a burst slower, by about 25 ns an append.
+// may share one reading, which is then at most 20 µs old. Exact times make such a burst slower, by about 30 ns an append.
 func WithExactTime() Option { return func(o *options) { o.exactTime = true } }
 
 // WithPageCache bounds the memory that the appender's files take in the page cache: at least 16 MiB.
